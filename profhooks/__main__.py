@@ -1,0 +1,5 @@
+import sys
+
+from profhooks.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,63 @@
+"""Floating-point operations in matrix products and convolutions, fused or not. A multiply-add is two."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Optional, Tuple
+
+from profhooks.trace import labels
+from profhooks.trace.decoded import outputs_of
+from profhooks.trace.graph import element_count
+from profhooks.trace.trace import Trace
+
+Shape = Optional[Tuple[int, ...]]
+
+_FAMILY = re.compile(r"(?!.*(?:Sparse|Tridiagonal)).*?(MatMul|Conv[23][Dd])(?:Native)?(BackpropInput|BackpropFilter)?")
+
+
+@functools.lru_cache(maxsize=4096)
+def _family(op_type: str) -> tuple[str, str | None] | None:
+    match = _FAMILY.match(op_type)
+    return (match.group(1), match.group(2)) if match else None
+
+
+def has_flops(op_type: str) -> bool:
+    return _family(op_type) is not None
+
+
+def flops_of(trace: Trace, index: int) -> int | None:
+    """For one op run; None for other kinds of op, and where shapes are unknown."""
+    run = trace.decoded.runs[index]
+    family = _family(run.type)
+    if family is None:
+        return None
+    output, inputs = _shapes(trace, index)
+    first, second, third = (inputs + [None] * 3)[:3]
+    if family[0] == "MatMul":
+        if not output or len(output) < 2:
+            return None
+        # Either operand gives the inner size, whether or not it is transposed.
+        for operand, outer in ((first, output[-2]), (second, output[-1])):
+            if operand and outer:
+                return 2 * element_count(output) * (element_count(operand[-2:]) // outer)
+        return None
+    activations = third if family[1] else output
+    kernel = output if family[1] == "BackpropFilter" else second
+    if not activations or not kernel:
+        return None
+    return 2 * element_count(activations) * element_count(kernel[: -2 if "Depthwise" in run.type else -1])
+
+
+def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
+    """Run-time shapes, and the graph's static ones where the trace has none."""
+    run, graph = trace.decoded.runs[index], trace.graph_info
+    output = next((out.shape for out in outputs_of(run) if out.slot == 0), None)
+    inputs = [tensor.shape if tensor else None for tensor in trace.decoded.input_tensors(index)]
+    if graph is not None:
+        output = output or graph.static_shape(run.name, 0)
+        for position, text in enumerate(run.inputs.split(", ")[: min(3, len(inputs))]):
+            named = None if inputs[position] else labels.resolve_input(text, graph.node_names)
+            if named:
+                inputs[position] = graph.static_shape(named[0], named[1] or 0)
+    return output, inputs

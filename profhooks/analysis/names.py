@@ -1,0 +1,66 @@
+"""What an op's name and type say about its part in the model."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from typing import Iterable
+
+FORWARD, BACKWARD, UPDATE, INPUT = "forward", "backward", "update", "input"
+NO_SCOPE = "(no scope)"
+
+_INPUT_TYPE = re.compile(
+    r"IteratorGetNext|MultiDeviceIteratorGetNext|QueueDequeue|ReaderRead|Unstage|(Ordered)?MapUnstage|BarrierTakeMany"
+)
+_UPDATE_TYPE = re.compile(r"(Resource)?(Sparse)?Apply")
+_BACKWARD_NAME = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
+
+
+@functools.lru_cache(maxsize=4096)
+def is_input_type(op_type: str) -> bool:
+    return _INPUT_TYPE.match(op_type) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def is_update_type(op_type: str) -> bool:
+    return _UPDATE_TYPE.match(op_type) is not None
+
+
+def waits_for_input(name: str, op_type: str) -> bool:
+    # SyncReplicasOptimizer waits for the other workers on a queue of its own.
+    return is_input_type(op_type) and "sync_token_q" not in name
+
+
+def phase_of(name: str, op_type: str) -> str:
+    if waits_for_input(name, op_type):
+        return INPUT
+    if is_update_type(op_type) or "/update_" in name:
+        return UPDATE
+    return BACKWARD if _BACKWARD_NAME.search(name) else FORWARD
+
+
+def totals_by_scope(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Each name scope's total, those inside it included."""
+    direct: dict[str, int] = defaultdict(int)
+    for name, amount in amounts:
+        direct[name.rpartition("/")[0]] += amount
+    totals: dict[str, int] = defaultdict(int)
+    for scope, amount in direct.items():
+        if not scope:
+            totals[NO_SCOPE] += amount
+        while scope:
+            totals[scope] += amount
+            scope = scope.rpartition("/")[0]
+    return totals
+
+
+def largest_first(totals: dict[str, int]) -> list[tuple[str, int]]:
+    return sorted(totals.items(), key=lambda item: (-item[1], item[0]))
+
+
+def source_of(name: str, sources: dict[str, str]) -> str | None:
+    """The line that made an op. Graph optimisation names its ops after the ones they replace."""
+    while name and name not in sources:
+        name = name.rpartition("/")[0]
+    return sources.get(name)

@@ -1,0 +1,93 @@
+"""What the commands share: arguments, reading with progress, and printing."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import shutil
+import sys
+import time
+from typing import Any, Callable, Iterable, Iterator, Sequence
+
+from profhooks.render.blocks import Block, as_text
+from profhooks.trace.load import load_with_progress
+from profhooks.trace.trace import Trace, TraceError
+
+PATH_HELP = "a trace file, an event file, or a folder of them"
+_QUIET_SECS = 0.5
+
+
+def argument_type(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Lets argparse show a parser's own message."""
+
+    def convert(text: str) -> Any:
+        try:
+            return parse(text)
+        except (TypeError, ValueError) as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+@argument_type
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+@argument_type
+def percentage(text: str) -> float:
+    try:
+        value = float(text.rstrip("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{text!r} is not a percentage, such as 10")
+    return value
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, csv_rows: str | None = None) -> None:
+    parser.add_argument("--top", type=positive_int, default=10, metavar="N", help="rows in each table (default: 10)")
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print every figure as JSON")
+    if csv_rows:
+        formats.add_argument("--csv", action="store_true", help=f"print {csv_rows} as CSV")
+
+
+class _Progress:
+    """A counter on standard error, if that is a terminal and the work takes long."""
+
+    def __init__(self, verb: str) -> None:
+        self._verb = verb
+        self._show_after_secs = time.monotonic() + _QUIET_SECS if sys.stderr.isatty() else math.inf
+
+    def __call__(self, done: int, total: int) -> None:
+        if time.monotonic() >= self._show_after_secs:
+            sys.stderr.write("\r\x1b[K" + (f"{self._verb} {done + 1} of {total}\r" if done < total else ""))
+            sys.stderr.flush()
+
+
+def read(path: str) -> list[Trace]:
+    return load_with_progress(path, _Progress("Reading file"))
+
+
+def one_at_a_time(traces: Sequence[Trace]) -> Iterator[Trace]:
+    """Frees each trace's decoded form after use, so that a long job fits in memory."""
+    progress = _Progress("Analysing trace")
+    for done, trace in enumerate(traces):
+        progress(done, len(traces))
+        yield trace
+        if len(traces) > 1:
+            trace.compact()
+    progress(len(traces), len(traces))
+
+
+def show(blocks: Iterable[Block]) -> None:
+    print(as_text(blocks, max(40, shutil.get_terminal_size((100, 24)).columns)))
+
+
+def require_other_file(output: str, *inputs: str) -> None:
+    if os.path.isfile(output) and any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs):
+        raise TraceError(f"{output} is also the input, and would be lost; choose another name for the output")

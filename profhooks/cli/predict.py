@@ -1,0 +1,158 @@
+"""Predict peak memory: fit it to traces at two batch sizes, or estimate it from a saved graph."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections import defaultdict
+from typing import Any
+
+from profhooks import files
+from profhooks.analysis.fit import DEFAULT_HEADROOM, fit_memory
+from profhooks.analysis.peaks import allocator_peaks, main_peak
+from profhooks.cli import common
+from profhooks.render.blocks import Heading
+from profhooks.render.data import as_json
+from profhooks.render.predict_view import fit_blocks
+from profhooks.trace.trace import Trace, TraceError
+from profhooks.units import format_bytes, parse_bytes
+
+_SIZED_PATH = re.compile(r"([0-9]+)=(.+)", re.S)
+_FIT_ONLY, _ESTIMATE_ONLY = ("budget", "plot"), ("fetch", "input_shape", "device", "trace")
+
+
+def _input_shape(text: str) -> tuple[str, list[int]]:
+    name, _, dims = text.rpartition("=")
+    if not name or not re.fullmatch(r"([0-9]+(,[0-9]+)*)?", dims):
+        raise ValueError(f"{text!r} is not NAME=SIZE,SIZE,...; for a scalar write NAME=")
+    return name, [int(size) for size in dims.split(",") if size]
+
+
+def _device(text: str) -> dict[str, Any]:
+    pairs = [part.partition("=") for part in text.split(",")]
+    return {key: int(value) if value.isdecimal() else value for key, _, value in pairs}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        metavar="PATH",
+        help="to fit: BATCH=PATH for each batch size, or traces recorded with batch_size; "
+        "to estimate: one .meta file or model folder",
+    )
+    parser.add_argument("--batch-size", type=common.positive_int, metavar="N", help="the batch size to predict for")
+    common.add_output_arguments(parser)
+    fit = parser.add_argument_group("fitting traces")
+    fit.add_argument(
+        "--budget",
+        type=common.argument_type(parse_bytes),
+        metavar="SIZE",
+        help="find the largest batch that fits, such as 16GiB",
+    )
+    fit.add_argument(
+        "--headroom",
+        type=common.percentage,
+        default=100 * DEFAULT_HEADROOM,
+        metavar="PCT",
+        help="the part of the budget left for fragmentation (default: %(default).0f)",
+    )
+    fit.add_argument("--plot", metavar="FILE", help="draw the peak against the batch size to a .png or .svg file")
+    graph = parser.add_argument_group("estimating from a graph (needs TensorFlow)")
+    graph.add_argument("--fetch", action="append", metavar="NAME", help="an op to run (default: the graph's train op)")
+    graph.add_argument(
+        "--input-shape",
+        action="append",
+        type=common.argument_type(_input_shape),
+        metavar="NAME=A,B",
+        help="an input's shape",
+    )
+    graph.add_argument(
+        "--device", type=_device, metavar="FIELDS", help="such as type=GPU,frequency_mhz=1582,cores=3584,architecture=8"
+    )
+    graph.add_argument("--trace", metavar="PATH", help="a measured step to show beside the estimate")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    is_graph = len(arguments.paths) == 1 and _is_graph(arguments.paths[0], arguments.budget is not None)
+    for name in _FIT_ONLY if is_graph else _ESTIMATE_ONLY:
+        if getattr(arguments, name) is not None:
+            needs = "traces at two batch sizes, as BATCH=PATH" if is_graph else "a .meta file or a model folder"
+            raise TraceError(f"--{name.replace('_', '-')} needs {needs}")
+    (_estimate if is_graph else _fit)(arguments)
+    return 0
+
+
+def _is_graph(path: str, has_budget: bool) -> bool:
+    if not files.is_folder(path):
+        return path.endswith((".meta", "saved_model.pb")) or (files.exists(path) and not _holds_traces(path))
+    return not has_budget and any(found.endswith((".meta", "saved_model.pb")) for found in files.walk(path))
+
+
+def _holds_traces(path: str) -> bool:
+    try:
+        return bool(common.read(path))
+    except TraceError:
+        return False
+
+
+def _fullest(traces: list[Trace]) -> Trace:
+    """The latest trace of the train op with the highest peak."""
+    latest = {trace.fetches: trace for trace in traces}
+    return max(latest.values(), key=lambda trace: getattr(main_peak(allocator_peaks(trace)), "peak_bytes", 0))
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    by_batch = defaultdict(list)
+    for text in arguments.paths:
+        sized = None if files.exists(text) else _SIZED_PATH.fullmatch(text)
+        for trace in common.read(sized.group(2) if sized else text):
+            batch = int(sized.group(1)) if sized else trace.info.batch_size
+            if batch is None:
+                raise TraceError(
+                    f"the batch size of {text} is unknown; write it as BATCH={text}, or record with batch_size"
+                )
+            by_batch[batch].append(trace)
+    fit = fit_memory({batch: _fullest(traces) for batch, traces in by_batch.items()})
+    budget, headroom = arguments.budget, arguments.headroom / 100
+    largest = None if budget is None else fit.max_batch_size(budget, headroom)
+    batch_size = arguments.batch_size or largest or max(by_batch)
+    if arguments.plot:
+        from profhooks.render.plots import plot_fit
+
+        plot_fit(arguments.plot, fit, 2 * max(batch_size, largest or 0, *by_batch), budget)
+    if arguments.json:
+        result = {
+            "allocator": fit.allocator,
+            "measured": [{"batch_size": batch, "peak_bytes": size} for batch, size in fit.measured_bytes.items()],
+            "batch_size": batch_size,
+            "peak_bytes": fit.peak_bytes(batch_size),
+            "at_peak": fit.at_peak(batch_size),
+            "budget_bytes": budget,
+            "headroom": headroom,
+            "max_batch_size": largest,
+            "warnings": fit.warnings,
+        }
+        print(as_json(result))
+        return
+    answer = (
+        f"Largest batch that fits {format_bytes(budget)}, with {headroom:.0%} headroom for fragmentation: {largest}"
+    )
+    common.show(([Heading(answer)] if largest else []) + fit_blocks(fit, batch_size, arguments.top))
+
+
+def _estimate(arguments: argparse.Namespace) -> None:
+    try:
+        from profhooks.estimate import grappler, inputs, saved_graphs
+    except ImportError as error:
+        raise TraceError(f"estimating from a graph needs TensorFlow ({error}); fitting traces does not") from None
+    meta_graph = saved_graphs.read_meta_graph(arguments.paths[0])
+    estimate = grappler.estimate_graph(
+        meta_graph.graph_def,
+        [inputs.op_name(name) for name in arguments.fetch or saved_graphs.default_fetches(meta_graph)],
+        arguments.batch_size,
+        dict(arguments.input_shape or ()),
+        arguments.device,
+        _fullest(common.read(arguments.trace)) if arguments.trace else None,
+    )
+    print(as_json(estimate) if arguments.json else estimate)

@@ -1,0 +1,23 @@
+"""Write one self-contained HTML page on time and memory."""
+
+from __future__ import annotations
+
+import argparse
+
+from profhooks import files
+from profhooks.analysis.overview import overview_of
+from profhooks.cli import common
+from profhooks.render.html import report_page
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help=common.PATH_HELP)
+    parser.add_argument("-o", "--output", default="report.html", metavar="FILE", help="the page (default: report.html)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    common.require_other_file(arguments.output, arguments.path)
+    traces = common.read(arguments.path)
+    files.write(arguments.output, report_page(traces, overview_of(common.one_at_a_time(traces))).encode())
+    print(f"Report: {arguments.output}")
+    return 0

@@ -1,0 +1,67 @@
+"""Profile a script without editing it."""
+
+from __future__ import annotations
+
+import argparse
+import atexit
+import functools
+import importlib.util
+import os
+import runpy
+import sys
+
+from profhooks import files
+from profhooks.cli import common
+from profhooks.recording.options import FIELDS, make_options, parse_option
+from profhooks.recording.unedited import ProcessProfile
+from profhooks.sinks import by_name
+from profhooks.trace.trace import TraceError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --output-dir DIR [options] (SCRIPT | -m MODULE) [ARGS ...]"
+    parser.add_argument("--output-dir", required=True, metavar="DIR", help="where traces go")
+    parser.add_argument(
+        "--sinks", type=common.argument_type(by_name.parse_names), metavar="NAMES", help=by_name.NAMES_HELP
+    )
+    for name, field in FIELDS.items():
+        flag, text = "--" + name.replace("_", "-"), field.metadata["help"]
+        if field.metadata["parse"] is None:
+            parser.add_argument(flag, action="store_true", help=text)
+        else:
+            metavar = "N" if field.metadata["parse"] in (int, float) else name.rpartition("_")[2].upper()
+            parser.add_argument(
+                flag, type=common.argument_type(functools.partial(parse_option, name)), metavar=metavar, help=text
+            )
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as python -m does")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the script and its own arguments")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        raise TraceError("name the script to run, as in: profhooks run --output-dir out train.py")
+    sys.path[0] = os.getcwd() if arguments.is_module else os.path.dirname(os.path.realpath(command[0]))
+    if arguments.is_module and importlib.util.find_spec(command[0].partition(".")[0]) is None:
+        raise TraceError(f"there is no module {command[0]}")
+    if not arguments.is_module and not os.path.exists(command[0]):
+        raise TraceError(f"there is no script {command[0]}; for a module, put -m before its name")
+
+    folder = files.output_folder(arguments.output_dir, "--output-dir")
+    sinks = by_name.make_sinks(arguments.sinks or by_name.STANDARD_NAMES, folder)
+    profile = ProcessProfile(folder, sinks, make_options({name: getattr(arguments, name) for name in FIELDS}))
+    atexit.register(profile.finish)  # By then the script's own threads have ended.
+    sys.argv = list(command)
+    try:
+        if arguments.is_module:
+            runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(command[0], run_name="__main__")
+    except Exception as error:
+        # Reported as Python would, without our frames above the script's.
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""Grappler's static memory estimate."""

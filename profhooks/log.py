@@ -1,0 +1,37 @@
+"""The package's logger, which is heard even in programs that set up no logging."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from typing import Hashable
+
+logger = logging.getLogger("profhooks")
+
+
+class _StderrUnlessConfigured(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(logger.handlers) > 1 or logging.getLogger().handlers:
+            return
+        try:
+            prefix = "profhooks: " if record.levelno < logging.WARNING else "profhooks: warning: "
+            sys.stderr.write(prefix + self.format(record) + "\n")
+        except Exception:
+            self.handleError(record)
+
+
+logger.addHandler(_StderrUnlessConfigured())
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
+class WarnOnce:
+    """Logs a warning the first time its cause is met, so a lasting fault is not one line a step."""
+
+    def __init__(self) -> None:
+        self._causes: set[Hashable] = set()
+
+    def __call__(self, cause: Hashable, message: str) -> None:
+        if cause not in self._causes:
+            self._causes.add(cause)
+            logger.warning("%s", message)

@@ -1,0 +1,1 @@
+"""Capturing traces from running TensorFlow."""

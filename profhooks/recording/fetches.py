@@ -1,0 +1,98 @@
+"""What a session is asked to run: cheap keys for fetches, their names, and the global step."""
+
+from __future__ import annotations
+
+import re
+import threading
+from typing import Any, Iterator
+
+import tensorflow as tf
+
+_HOUSEKEEPING_NAME = re.compile(
+    r"(^|/)(init(_\d+|_all_tables(_\d+)?)?$|save(_\d+)?/(control_dependency|restore_all|Identity)|report_uninitialized)"
+)
+_HOUSEKEEPING_TYPES = frozenset(
+    {"MakeIterator", "IteratorToStringHandle", "IsVariableInitialized", "VarIsInitializedOp", "SaveV2", "RestoreV2"}
+)
+_READ_TYPES = frozenset({"VariableV2", "Variable", "VarHandleOp", "ReadVariableOp", "Identity"})
+
+
+def key_of(fetches: Any) -> Any:
+    """Equal for the same fetches. It goes by identity, since TensorFlow 2's tensors need not hash."""
+    if isinstance(fetches, (list, tuple)):
+        return tuple([key_of(item) for item in fetches])
+    if isinstance(fetches, dict):
+        return tuple([key_of(item) for item in fetches.values()])
+    return fetches if isinstance(fetches, str) else id(fetches)
+
+
+def _ops(fetches: Any, graph: Any) -> Iterator[Any]:
+    for fetch in _leaves(fetches):
+        try:
+            element = graph.as_graph_element(fetch if not hasattr(fetch, "indices") else fetch.values)
+        except (TypeError, ValueError, KeyError):
+            continue  # The run itself reports a bad fetch.
+        yield getattr(element, "op", element)
+
+
+def _leaves(fetches: Any) -> list[Any]:
+    # tf.nest sorts dictionary keys, and hooks as keys do not sort.
+    if isinstance(fetches, (list, tuple, dict)):
+        items = fetches.values() if isinstance(fetches, dict) else fetches
+        return [leaf for item in items for leaf in _leaves(item)]
+    return [fetches]
+
+
+def names_of(fetches: Any, graph: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(op.name for op in _ops(fetches, graph)))
+
+
+def is_housekeeping(fetches: Any, graph: Any) -> bool:
+    """Whether a run only initialises, saves, restores or reads variables."""
+    initializers = None
+    for op in _ops(fetches, graph):
+        if op.type in _HOUSEKEEPING_TYPES or _HOUSEKEEPING_NAME.search(op.name) or _only_reads(op):
+            continue
+        if initializers is None:
+            variables = graph.get_collection("variables") + graph.get_collection("local_variables")
+            initializers = {id(getattr(variable, "initializer", None)) for variable in variables}
+        if not _only_initializes(op, initializers):
+            return False
+    return True
+
+
+def _only_initializes(op: Any, initializers: set[int]) -> bool:
+    if id(op) in initializers or _HOUSEKEEPING_NAME.search(op.name):
+        return True
+    return (
+        op.type == "NoOp"
+        and bool(op.control_inputs)
+        and all(_only_initializes(each, initializers) for each in op.control_inputs)
+    )
+
+
+def _only_reads(op: Any) -> bool:
+    if any(op is tensor.op for tensor in op.graph.get_collection("global_step_read_op_cache")):
+        return True
+    while op.type in _READ_TYPES and not op.control_inputs:
+        if not op.inputs:
+            return True
+        op = op.inputs[0].op
+    return False
+
+
+def global_step_of(graph: Any) -> Any:
+    """The global step variable, or None. No op is added: that would shift the seeds of later random ops."""
+    named = [variable for variable in graph.get_collection("variables") if variable.name == "global_step:0"]
+    return next(iter(graph.get_collection("global_step") + named), None)
+
+
+def is_incremented(global_step: Any, graph: Any) -> bool:
+    return any(op.type.startswith("AssignAdd") for op in graph.get_tensor_by_name(global_step.name).consumers())
+
+
+def on_service_thread() -> bool:
+    """Whether this is one of TensorFlow's queue-runner or Supervisor threads."""
+    thread = threading.current_thread()
+    owner = getattr(getattr(thread, "_target", None), "__self__", None)
+    return isinstance(thread, tf.compat.v1.train.LooperThread) or isinstance(owner, tf.compat.v1.train.QueueRunner)

@@ -1,0 +1,109 @@
+"""Traces the due runs of one session."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from profhooks.recording import fetches as fetching
+from profhooks.recording.cupti import safe_trace_level
+from profhooks.recording.pacer import Pacer, Stream, clock
+from profhooks.recording.recorder import Recorder
+from profhooks.recording.task import task_in
+from profhooks.recording.watch import Call, Outcome, Ticket, Watcher
+from profhooks.trace.trace import Trace, row_count
+
+# Gradient accumulation holds the global step still for several runs.
+_PATIENCE_RUNS = 16
+# A program that builds new ops for each run must not grow these tables without end.
+_MOST_KEYS = 2048
+
+
+class TraceWatcher(Watcher):
+    def __init__(self, session: Any, recorder: Recorder, from_first_step: bool = False) -> None:
+        super().__init__(session, recorder.warn_once)
+        self._recorder = recorder
+        self._from_first_step = from_first_step
+        self._pacer: Pacer | None = None
+        self._by_names: dict[tuple[str, ...], Stream] = {}
+        # Other fetches or feeds make TensorFlow build a new executor, whose first run is cold.
+        # Each entry holds on to its fetches, so that their ids are not used again.
+        self._executors: dict[Any, tuple[Stream | None, Any]] = {}
+        self._trace_options: Any = None
+        wants_tensors = recorder.options.report_tensors_on_oom
+        self._untraced_options = (
+            tf.compat.v1.RunOptions(report_tensor_allocations_upon_oom=True) if wants_tensors else None
+        )
+        self._is_recovering = False
+
+    @property
+    def pacer(self) -> Pacer:
+        # Made at the first step, since a plain session may be older than its graph's global step.
+        if self._pacer is None:
+            step = self.global_step = fetching.global_step_of(self.graph)
+            patience_runs = _PATIENCE_RUNS if step is not None and fetching.is_incremented(step, self.graph) else 1
+            read_step = None if step is None else self.read_global_step
+            self._pacer = Pacer(self._recorder, read_step, patience_runs, self._from_first_step)
+        return self._pacer
+
+    def before(self, call: Call) -> Ticket | None:
+        key = (fetching.key_of(call.all_fetches), call.feeds and frozenset(map(fetching.key_of, call.feeds)) or None)
+        known = self._executors.get(key)
+        stream = known[0] if known else self._first_run(key, call)
+        if stream is None:
+            return Ticket((None, None, True))
+        if call.options is not None:
+            self.timeout_ms = call.options.timeout_in_ms
+        step = self.pacer.step_to_trace(stream, known is None, clock())
+        return Ticket((stream, step, known is None), self._untraced_options if step is None else self._options())
+
+    def _first_run(self, key: Any, call: Call) -> Stream | None:
+        if len(self._executors) >= _MOST_KEYS:
+            self._executors.clear()
+            self._by_names.clear()
+        stream = None
+        if not fetching.is_housekeeping(call.fetches, self.graph):
+            names = fetching.names_of(call.fetches, self.graph)
+            stream = self._by_names.get(names) or self._by_names.setdefault(names, self.pacer.new_stream(names))
+        self._executors[key] = stream, call.all_fetches
+        return stream
+
+    def _options(self) -> Any:
+        if self._trace_options is None:
+            options = self._recorder.options
+            self._trace_options = tf.compat.v1.RunOptions(
+                trace_level=safe_trace_level(options.trace_level, self.session, self.warn_once),
+                output_partition_graphs=options.partition_graphs,
+                report_tensor_allocations_upon_oom=options.report_tensors_on_oom,
+            )
+        return self._trace_options
+
+    def after(self, state: Any, outcome: Outcome) -> None:
+        stream, step, is_cold = state
+        if stream is None:
+            return
+        if not is_cold and not outcome.was_traced:
+            self.pacer.note_untraced(stream, outcome.start_secs, outcome.end_secs)
+            return
+        stream.timer.skip()
+        if step is not None:
+            metadata = outcome.run_metadata
+            info = self.pacer.run_info(stream, outcome.end_secs - outcome.start_secs)
+            info = dataclasses.replace(info, task=info.task or task_in(metadata))
+            self._recorder.submit(functools.partial(Trace, metadata, step, self.graph), info, row_count(metadata))
+
+    def failed(self, state: Any, error: BaseException) -> None:
+        stream, step, _ = state
+        self._is_recovering = isinstance(error, (tf.errors.AbortedError, tf.errors.UnavailableError))
+        if step is not None:
+            self.pacer.defer(stream)
+        if isinstance(error, tf.errors.ResourceExhaustedError):
+            if step is None and stream is not None:
+                step = self.pacer.counter.read(self.pacer.counter.runs - 1)
+            self._recorder.report_oom(error.message, step, self.pacer.task.name, self.graph)
+
+    def finish(self) -> None:
+        self.pacer.finish(explain=not self._is_recovering)

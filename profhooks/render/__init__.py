@@ -1,0 +1,1 @@
+"""Analysis results as text, JSON, CSV, Chrome traces, plots and HTML."""

@@ -1,0 +1,1 @@
+"""Destinations for traces. A sink is any callable that takes a `Trace`."""

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+import shlex
+from collections import deque
+
+from profhooks.analysis.findings import diagnose
+from profhooks.analysis.growth import MemorySample, find_growth, samples_of
+from profhooks.analysis.peaks import peaks_with_holders
+from profhooks.analysis.result import run_label
+from profhooks.analysis.time import analyze_time
+from profhooks.log import logger
+from profhooks.render.blocks import Block, Heading, as_text
+from profhooks.render.memory_view import peak_line
+from profhooks.render.time_view import findings_blocks, step_name
+from profhooks.trace.trace import Trace
+from profhooks.units import format_us, plural
+
+_MOST_SAMPLES = 512
+_MOST_TRAIN_OPS = 4
+
+
+class ClosingSummary:
+    """Logs a few lines on each train op's last trace when training ends."""
+
+    def __init__(self, output_dir: str) -> None:
+        self._output_dir = output_dir
+        self._count = 0
+        self._latest: dict[tuple[str, ...], Trace] = {}
+        self._samples: deque[MemorySample] = deque(maxlen=_MOST_SAMPLES)
+
+    def __call__(self, trace: Trace) -> None:
+        self._count += 1
+        self._samples += samples_of(trace)
+        if trace.fetches in self._latest or len(self._latest) < _MOST_TRAIN_OPS:
+            self._latest[trace.fetches] = trace
+
+    def log(self) -> None:
+        latest, self._latest = self._latest, {}
+        if not latest:
+            return
+        blocks: list[Block] = [Heading(f"Summary after {plural(self._count, 'trace')}")]
+        findings = find_growth(self._samples)
+        for trace in latest.values():
+            analysis = analyze_time(trace)
+            findings += diagnose([analysis.symptoms])
+            slowest = ", ".join(f"{op.name} {format_us(op.total_us)}" for op in analysis.ops[:3])
+            label = f"{run_label(trace.fetches, trace.task)}, {step_name(trace.step)}"
+            blocks.append(f"- {label}: step time {format_us(analysis.wall_us)}; slowest ops: {slowest}")
+            blocks += [f"- {peak_line(peak, holders)}" for peak, holders in peaks_with_holders(trace, 2)]
+            blocks += [f"- {warning}" for warning in analysis.warnings]
+        text = as_text(blocks + (findings_blocks(findings)[1:] if findings else []))
+        logger.info(
+            "%s\n  The files are in %s. For more: profhooks summary %s",
+            text,
+            self._output_dir,
+            shlex.quote(self._output_dir),
+        )

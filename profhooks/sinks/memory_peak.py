@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+from profhooks import files
+from profhooks.analysis.peaks import peaks_with_holders
+from profhooks.log import logger
+from profhooks.render.data import as_json, plain
+from profhooks.render.memory_view import peak_line
+from profhooks.render.time_view import step_name
+from profhooks.sinks.base import FolderSink, Written
+from profhooks.trace.store import FORMAT_VERSION
+from profhooks.trace.trace import Trace
+
+_HOLDERS_SAVED = 10
+_HOLDERS_LOGGED = 3
+
+
+class MemoryPeakSink(FolderSink):
+    """Logs each allocator's peak with its largest holders, and adds a record to `memory.jsonl`."""
+
+    def __init__(self, output_dir: files.PathLike) -> None:
+        super().__init__(output_dir)
+        self._file = files.LineFile(self.output_dir, "memory", ".jsonl")
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.output_dir,)
+
+    def __call__(self, trace: Trace) -> Written:
+        peaks = sorted(peaks_with_holders(trace, _HOLDERS_SAVED), key=lambda pair: -(pair[0].peak_bytes or 0))
+        lines = [peak_line(peak, holders[:_HOLDERS_LOGGED]) for peak, holders in peaks]
+        logger.info("Memory in %s: %s", step_name(trace.step), " | ".join(lines) or "unknown")
+        record = {
+            "format_version": FORMAT_VERSION,
+            "step": trace.step,
+            "task": trace.task,
+            "fetches": trace.fetches,
+            "unix_time_secs": trace.info.unix_time_secs,
+            "allocators": [{**plain(peak), "largest_holders": holders} for peak, holders in peaks],
+        }
+        self._file.append(as_json(record))
+        return Written(shared=[self._file.path])

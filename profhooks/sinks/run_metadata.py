@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from profhooks import files
+from profhooks.sinks.base import FolderSink, Written
+from profhooks.trace import store
+from profhooks.trace.trace import Trace
+
+
+class RunMetadataSink(FolderSink):
+    """Writes the raw `RunMetadata` as `trace-<step>.pb`, or `.pbtxt` with `as_text=True`, for `load`."""
+
+    def __init__(self, output_dir: files.PathLike, *, as_text: bool = False) -> None:
+        super().__init__(output_dir)
+        self._as_text = as_text
+
+    def __call__(self, trace: Trace) -> Written:
+        graph = trace.graph_info
+        shared = store.save_graph(self.output_dir, graph) if graph else []
+        return Written(store.save_trace(self.output_dir, trace, self._as_text), shared)

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import itertools
+import time
+from collections import Counter
+from typing import Any
+
+from profhooks import files
+from profhooks.analysis.peaks import allocator_peaks
+from profhooks.sinks.base import FolderSink, Written
+from profhooks.sinks.event_run import EventRun
+from profhooks.trace import events
+from profhooks.trace.trace import Trace
+
+# TensorBoard lists run metadata only for a run that has a graph. This is a GraphDef with just `versions {}`.
+_EMPTY_GRAPH_DEF = b"\x22\x00"
+
+
+class SummarySink(FolderSink):
+    """Writes run metadata, the graph, step time and peak memory for TensorBoard.
+
+    Args:
+        output_dir: A folder, under which each graph gets a run of its own; or a `tf.summary.FileWriter`.
+    """
+
+    def __init__(self, output_dir: Any) -> None:
+        self._writer = output_dir if hasattr(output_dir, "add_run_metadata") else None
+        super().__init__(output_dir if self._writer is None else self._writer.get_logdir())
+        self._runs: dict[str, EventRun] = {}
+        self._graph_files: dict[str, str] = {}
+        self._tags: Counter[tuple[str, int | None]] = Counter()
+        self._first_fetches: dict[str, tuple[str, ...]] = {}
+
+    def __reduce__(self) -> tuple:
+        return SummarySink, (self.output_dir,)
+
+    def __call__(self, trace: Trace) -> Written:
+        graph = trace.graph_info
+        key = graph.fingerprint if graph else ""
+        now_secs = trace.info.unix_time_secs or time.time()
+        is_new_graph = key not in self._first_fetches
+        scalars = events.scalars_event(now_secs, trace.step, self._scalars(trace, key))
+
+        def graph_event() -> bytes:
+            return events.new_event(now_secs, 0, graph_def=graph.read_graph_def() if graph else _EMPTY_GRAPH_DEF)
+
+        if self._writer is not None:
+            import tensorflow as tf
+
+            # An empty graph would replace the one that the writer may hold.
+            for event in [graph_event(), scalars] if is_new_graph and graph else [scalars]:
+                self._writer.add_event(tf.compat.v1.Event.FromString(event))
+            add_run_metadata(self._writer, trace, trace.step)
+            return Written()
+
+        if key not in self._runs:
+            self._runs[key] = EventRun(self.output_dir, trace.task or "traces")
+        if key not in self._graph_files or not files.exists(self._graph_files[key]):
+            self._graph_files[key] = self._runs[key].write([graph_event()])
+        self._tags[key, trace.step] += 1
+        tagged = {"tag": _tag(trace.step, self._tags[key, trace.step]), "run_metadata": trace.serialized()}
+        path = self._runs[key].write([events.new_event(now_secs, trace.step, tagged_run_metadata=tagged), scalars])
+        return Written([path], [self._graph_files[key]])
+
+    def flush(self) -> None:
+        if self._writer is not None:
+            self._writer.flush()
+
+    def _scalars(self, trace: Trace, key: str) -> dict[str, float | None]:
+        info = trace.info
+        scalars = {
+            "step_time_ms": trace.decoded.wall_us / 1000,
+            "untraced_step_time_ms": None if info.untraced_step_us is None else info.untraced_step_us / 1000,
+            "examples_per_sec": info.examples_per_sec,
+            **{f"peak_memory_bytes/{peak.label}": peak.peak_bytes for peak in allocator_peaks(trace)},
+        }
+        # Further train ops get curves of their own.
+        is_first = self._first_fetches.setdefault(key, trace.fetches) == trace.fetches
+        prefix = "profhooks" if is_first else "profhooks-" + files.safe_name("-".join(trace.fetches))
+        return {f"{prefix}/{name}": value for name, value in scalars.items()}
+
+
+def _tag(step: int | None, number: int) -> str:
+    return ("trace" if step is None else f"step_{step}") + (f"_{number}" if number > 1 else "")
+
+
+def add_run_metadata(writer: Any, trace: Trace, step: int | None) -> None:
+    """Adds the trace to a `FileWriter`, under a tag that it has not used."""
+    for number in itertools.count(1):
+        try:
+            writer.add_run_metadata(trace.run_metadata, _tag(step, number), step)
+            break
+        except ValueError as error:
+            if "tag" not in str(error):
+                raise
+    writer.flush()

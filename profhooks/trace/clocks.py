@@ -1,0 +1,62 @@
+"""Puts rows whose clock wrapped, or has another base, back on the step's own clock."""
+
+from __future__ import annotations
+
+from profhooks.trace.runs import KERNEL, OP, SET_ASIDE, Run
+from profhooks.units import plural
+
+# No step sits idle for this long, so a gap of this size separates two clocks.
+CLOCK_GAP_US = 3600 * 10**6
+_LONGEST_RUN_US = 7 * 24 * CLOCK_GAP_US
+_WRAP_US = 2**64 // 1000
+
+
+def repair(runs: list[Run]) -> list[str]:
+    """Mends `runs` in place, and returns a warning for each kind of repair."""
+    if not runs:
+        return []
+    starts = [run.start_us for run in runs]
+    durations = [run.duration_us for run in runs]
+    if max(starts) - min(starts) < CLOCK_GAP_US and min(durations) >= 0 and max(durations) < _LONGEST_RUN_US:
+        return []
+
+    warnings = []
+    broken = [index for index, duration in enumerate(durations) if not 0 <= duration < _LONGEST_RUN_US]
+    for index in broken:
+        runs[index] = runs[index]._replace(kind=SET_ASIDE, duration_us=0)
+    if broken:
+        warnings.append(f"{plural(len(broken), 'row')} with an impossible duration set aside; their time is unknown.")
+
+    clocks = _group_by_clock(runs)
+    step = max(clocks, key=lambda clock: (sum(runs[index].kind == OP for index in clock), len(clock)))
+    step_start_us = runs[step[0]].start_us
+    dispatched_us = {runs[index].name: runs[index].start_us for index in reversed(step) if runs[index].kind == OP}
+    for clock in clocks:
+        if clock is step:
+            continue
+        first_us = runs[clock[0]].start_us
+        if abs(first_us - _WRAP_US - step_start_us) < CLOCK_GAP_US:
+            shift_us, how = -_WRAP_US, "timestamps that had wrapped by 2^64 ns; repaired"
+        else:
+            # The earliest position at which no kernel starts before its op was dispatched.
+            launched_us = {runs[i].name: runs[i].start_us for i in reversed(clock) if runs[i].kind == KERNEL}
+            shifts = [dispatched_us[name] - at for name, at in launched_us.items() if name in dispatched_us]
+            shift_us = max([step_start_us - first_us, *shifts])
+            how = "timestamps from another clock; moved into the step, so positions are approximate"
+        for index in clock:
+            runs[index] = runs[index]._replace(start_us=runs[index].start_us + shift_us)
+        warnings.append(f"Some rows had {how}. Durations are as recorded.")
+    return list(dict.fromkeys(warnings))
+
+
+def _group_by_clock(runs: list[Run]) -> list[list[int]]:
+    clocks: list[list[int]] = []
+    end_us = 0
+    for index in sorted(range(len(runs)), key=lambda index: runs[index].start_us):
+        run = runs[index]
+        if not clocks or run.start_us - end_us > CLOCK_GAP_US:
+            clocks.append([])
+            end_us = run.start_us
+        clocks[-1].append(index)
+        end_us = max(end_us, run.start_us + run.duration_us)
+    return clocks

@@ -1,0 +1,101 @@
+"""TensorBoard event files. TensorBoard's own reader and writer are slow, and load TensorFlow."""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import Any, Iterator
+
+from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import config_pb2, event_pb2, graph_pb2
+
+from profhooks.trace import graph as graphs
+from profhooks.trace.trace import RunInfo, Trace, TraceError, row_count
+
+_HEADER = struct.Struct("<QI")  # A record's length, and the checksum of that length.
+_FOOTER_BYTES = 4
+HEADER_BYTES = _HEADER.size
+
+
+def _masked_crc32c(data: bytes) -> int:
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
+    crc ^= 0xFFFFFFFF
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def is_event_file(head: bytes) -> bool:
+    return len(head) >= HEADER_BYTES and _HEADER.unpack_from(head)[1] == _masked_crc32c(head[:8])
+
+
+def _events(stream: Any, limit_bytes: int) -> Iterator[Any]:
+    """Stops at a record that is cut short, as the last one is while the file is being written."""
+    count = 0
+    while True:
+        header = stream.read(HEADER_BYTES)
+        if len(header) < HEADER_BYTES:
+            return
+        length = _HEADER.unpack(header)[0]
+        if length > limit_bytes:
+            raise TraceError(f"record {count} is damaged, or over the size limit")
+        data = stream.read(length + _FOOTER_BYTES)
+        if len(data) < length:
+            return
+        try:
+            yield event_pb2.Event.FromString(data[:length])
+        except DecodeError:
+            raise TraceError(f"record {count} is not a TensorBoard event; is this a TFRecord data file?") from None
+        count += 1
+
+
+class EventReader:
+    """Reads event files in order. A run's graph may stand in an earlier file than its traces."""
+
+    def __init__(self) -> None:
+        self._graph_defs: dict[str, bytes] = {}
+        self._graphs: dict[bytes, graphs.GraphInfo] = {}
+
+    def traces(self, stream: Any, run_folder: str, limit_bytes: int) -> Iterator[Trace]:
+        for event in _events(stream, limit_bytes):
+            if event.graph_def:
+                self._graph_defs[run_folder] = event.graph_def
+            for tag, data in _run_metadata_in(event):
+                run_metadata = config_pb2.RunMetadata.FromString(data)
+                if row_count(run_metadata):
+                    # TensorFlow's ProfilerHook leaves the event's step at 0, and puts it in the tag.
+                    in_tag = re.search(r"step\D?(\d{1,18})", tag)
+                    step = event.step or (int(in_tag.group(1)) if in_tag else None)
+                    trace = Trace(run_metadata, step, self._graph(run_folder))
+                    trace.info = RunInfo(unix_time_secs=event.wall_time or None)
+                    yield trace
+
+    def _graph(self, run_folder: str) -> graphs.GraphInfo | None:
+        data = self._graph_defs.get(run_folder)
+        if data is not None and data not in self._graphs:
+            self._graphs[data] = graphs.from_graph_def(graph_pb2.GraphDef.FromString(data))
+        return None if data is None else self._graphs[data]
+
+
+def _run_metadata_in(event: Any) -> Iterator[tuple[str, bytes]]:
+    if event.HasField("tagged_run_metadata"):
+        yield event.tagged_run_metadata.tag, event.tagged_run_metadata.run_metadata
+    for value in event.summary.value:
+        if value.metadata.plugin_data.plugin_name.startswith("graph_run_metadata"):
+            for data in value.tensor.string_val:
+                yield value.tag, data
+
+
+def new_event(unix_time_secs: float, step: int | None, **fields: Any) -> bytes:
+    return event_pb2.Event(wall_time=unix_time_secs, step=step or 0, **fields).SerializeToString()
+
+
+def scalars_event(unix_time_secs: float, step: int | None, scalars: dict[str, float | None]) -> bytes:
+    values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items() if value is not None]
+    return new_event(unix_time_secs, step, summary={"value": values})
+
+
+def version_event(unix_time_secs: float) -> bytes:
+    return new_event(unix_time_secs, 0, file_version="brain.Event:2")

@@ -1,0 +1,112 @@
+"""The stored form of a trace: a raw RunMetadata, a JSON sidecar, and the graph once. See docs/files.md."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import os
+from typing import Any
+
+from profhooks import files
+from profhooks.log import logger
+from profhooks.trace.graph import GraphInfo, Variable
+from profhooks.trace.trace import RunInfo, Trace, TraceError
+
+FORMAT_VERSION = 1
+SIDECAR_SUFFIX = ".info.json"
+
+
+def file_stem(prefix: str, step: int | None, task: str | None) -> str:
+    parts = [prefix, "nostep" if step is None else str(step), files.safe_name(task or "")]
+    return "-".join(filter(None, parts))
+
+
+def save_graph(folder: str, graph: GraphInfo) -> list[str]:
+    stem = files.join(folder, f"graph-{graph.fingerprint}")
+    proto_path, sidecar_path = stem + ".pb", stem + SIDECAR_SUFFIX
+    if not files.exists(proto_path):
+        files.write(proto_path, graph.read_graph_def())
+    if not files.exists(sidecar_path):
+        ops_by_line: dict[str, list[str]] = {}
+        for name, line in graph.sources.items():
+            ops_by_line.setdefault(line, []).append(name)
+        variables = [variable._asdict() for variable in graph.variables]
+        record = {"format_version": FORMAT_VERSION, "variables": variables, "sources": ops_by_line}
+        files.write(sidecar_path, json.dumps(record).encode())
+    return [proto_path, sidecar_path]
+
+
+def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
+    """Writes the sidecar first: it claims the name, and a trace is never seen without it."""
+    graph = trace.graph_info
+    record = {
+        "format_version": FORMAT_VERSION,
+        "step": trace.step,
+        "graph": graph.fingerprint if graph else None,
+        **dataclasses.asdict(trace.info),
+    }
+    suffix, data = (".pbtxt", str(trace.run_metadata).encode()) if as_text else (".pb", trace.serialized())
+    stem = file_stem("trace", trace.step, trace.task)
+    number = 1
+    while True:
+        sidecar_path = files.write_new(folder, stem, SIDECAR_SUFFIX, json.dumps(record).encode(), number)
+        path = sidecar_path[: -len(SIDECAR_SUFFIX)] + suffix
+        if not files.exists(path):
+            break
+        files.remove(sidecar_path)  # An older trace has lost its sidecar; leave it be.
+        number += 1
+    try:
+        files.write(path, data)
+    except OSError:
+        files.remove(sidecar_path)
+        raise
+    return [path, sidecar_path]
+
+
+def read_versioned(data: bytes, path: str) -> dict[str, Any]:
+    try:
+        record = json.loads(data)
+        is_newer = record["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise TraceError(f"{path} is damaged ({error!r}); restore it or delete it") from error
+    if is_newer:
+        raise TraceError(f"{path} has format version {record['format_version']}; upgrade profhooks to read it")
+    return record
+
+
+class SidecarReader:
+    """Gives traces their step, run information and graph. Each graph is read once."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[str, GraphInfo | None] = {}
+
+    def restore(self, trace: Trace, trace_path: str) -> None:
+        stem = os.path.splitext(trace_path[:-3] if trace_path.endswith(".gz") else trace_path)[0]
+        path = stem + SIDECAR_SUFFIX
+        if not files.exists(path):
+            return
+        record = read_versioned(files.read(path), path)
+        known = {field.name: record.get(field.name) for field in dataclasses.fields(RunInfo)}
+        trace.step = record.get("step")
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in known.items() if v is not None}
+        trace.info = RunInfo(**values)
+        if record.get("graph"):
+            graph_stem = files.join(os.path.dirname(path), "graph-" + files.safe_name(record["graph"]))
+            if graph_stem not in self._graphs:
+                self._graphs[graph_stem] = _load_graph(graph_stem)
+            trace.graph = self._graphs[graph_stem]
+
+
+def _load_graph(stem: str) -> GraphInfo | None:
+    path = stem + SIDECAR_SUFFIX
+    try:
+        record = read_versioned(files.read(path), path)
+        files.size_bytes(stem + ".pb")
+        variables = [Variable(*(entry[field] for field in Variable._fields)) for entry in record["variables"]]
+        sources = {name: line for line, names in record["sources"].items() for name in names}
+    except (OSError, KeyError, TraceError) as error:
+        logger.warning("The graph cannot be read (%s), so source lines and variables are unknown.", error)
+        return None
+    proto_path = stem + ".pb" if files.is_remote(stem) else os.path.abspath(stem + ".pb")
+    return GraphInfo(functools.partial(files.read, proto_path), variables, sources)
