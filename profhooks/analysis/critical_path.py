@@ -36,7 +36,7 @@ def critical_path(trace: Trace) -> CriticalPath:
     own_us = [duration or 0 for duration in work.durations_us]
     chain_us = own_us[:]
     previous: dict[int, tuple[int, int]] = {}
-    for source, target in decoded.edges(control=True):
+    for source, target in zip(*decoded.edges(control=True)):
         if source > target:
             continue
         # Rows overlap a little, and time that two ops share must count once.

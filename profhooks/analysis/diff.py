@@ -99,7 +99,7 @@ def _side(traces: Iterable[Trace]) -> _Side:
     def noting_holders() -> Iterator[Trace]:
         for trace in traces:
             held: dict[str, int] = defaultdict(int)
-            for _, holders in peaks_with_holders(trace, len(trace.decoded.runs)):
+            for _, holders in peaks_with_holders(trace, trace.decoded.count):
                 for op, size in holders:
                     held[op] += size
             held_bytes.append(held)
@@ -173,7 +173,8 @@ def _shifts(old: dict, new: dict) -> tuple[Shift, ...]:
 def _change(name: str, old: list[int], new: list[int], clear_share: float) -> Change:
     """`clear_share` is the relative change that counts even with too few traces."""
     if not old or not new or not statistics.median(old):
-        return Change(name, *(statistics.median(side) if side else None for side in (old, new)), None, UNKNOWN)
+        before, after = (statistics.median(side) if side else None for side in (old, new))
+        return Change(name, before, after, None, UNKNOWN)
     a, b = spread_of(old), spread_of(new)
     share = b.median / a.median - 1
     direction = INCREASE if share > 0 else DECREASE

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, NamedTuple
+from typing import Callable, Iterator
 
 from profhooks.analysis.result import Finding
+from profhooks.analysis.symptoms import TINY_OP_US, Symptom, Symptoms
 from profhooks.units import format_bytes, format_us
 
-TINY_OP_US = 50
 _INPUT_SHARE = 0.2
 _TRANSFER_SHARE = 0.2
 _CPU_SHARE = 0.1
@@ -16,25 +16,6 @@ _TINY_SHARE = 0.5
 _DOMINANT_SHARE = 0.6
 # Anything shorter is within the cost of tracing itself.
 LEAST_LOSS_US = 1000
-
-
-class Symptom(NamedTuple):
-    duration_us: int
-    ops: tuple[str, ...]
-
-
-class Symptoms(NamedTuple):
-    step: int | None
-    task: str | None
-    wall_us: int
-    input_wait: Symptom
-    transfer_wait: Symptom
-    transfer_bytes: int
-    cpu_work: Symptom
-    tiny_runs: int
-    large_work_us: int  # The time that anything but a tiny op covers.
-    slowest: Symptom
-    op_time_us: int
 
 
 def diagnose(steps: list[Symptoms]) -> list[Finding]:
@@ -68,9 +49,7 @@ def _diagnose(steps: list[Symptoms]) -> Iterator[Finding]:
         size = f" ({format_bytes(step.transfer_bytes)} in all)" if step.transfer_bytes else ""
         yield _finding(
             "transfer_bound",
-            f"{amount} is spent only copying tensors{size}; the slowest copy is {step.transfer_wait.ops[0]}."
-            if step.transfer_wait.ops
-            else f"{amount} is spent only setting device memory.",
+            f"{amount} is spent only copying tensors{size}; the slowest copy is {step.transfer_wait.ops[0]}.",
             "Keep tensors on the device that uses them, fetch and feed less, or prefetch inputs to the device.",
             step,
             step.transfer_wait,
@@ -96,21 +75,23 @@ def _diagnose(steps: list[Symptoms]) -> Iterator[Finding]:
             step,
             Symptom(0, ()),
         )
-    found = typical(lambda s: min(s.slowest.duration_us, s.wall_us) if _dominates(s) else 0, _DOMINANT_SHARE)
+    found = typical(_dominant_us, _DOMINANT_SHARE)
     if found:
         step, amount = found
+        name, total_us = step.slowest[0]
         yield _finding(
             "dominant_op",
-            f"One op, {step.slowest.ops[0]}, takes {amount}.",
+            f"One op, {name}, takes {amount}.",
             "Tune that op first: smaller shapes, lower precision, or a cheaper way to the same result.",
             step,
-            step.slowest,
+            Symptom(total_us, (name,)),
         )
 
 
-def _dominates(step: Symptoms) -> bool:
+def _dominant_us(step: Symptoms) -> int:
+    slowest_us = step.slowest[0][1] if step.slowest else 0
     # Ops that run side by side can each last most of the step.
-    return step.slowest.duration_us >= _DOMINANT_SHARE * step.op_time_us
+    return min(slowest_us, step.wall_us) if slowest_us >= _DOMINANT_SHARE * step.op_time_us else 0
 
 
 def _finding(kind: str, message: str, advice: str, step: Symptoms, symptom: Symptom) -> Finding:

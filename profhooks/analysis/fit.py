@@ -16,7 +16,7 @@ from profhooks.analysis.replay import OLDER_BUFFER, lifetimes, replays
 from profhooks.analysis.result import Result
 from profhooks.analysis.size_laws import Law
 from profhooks.checks import whole_number
-from profhooks.trace.decoded import Output, outputs_of
+from profhooks.trace.decoded import Output
 from profhooks.trace.runs import OP
 from profhooks.trace.trace import Trace, TraceError, require_trace
 from profhooks.units import format_bytes, parse_bytes
@@ -66,8 +66,9 @@ class MemoryFit(Result):
         usable_bytes = budget * (1 - headroom)
         if self.peak_bytes(1) > usable_bytes:
             raise TraceError(
-                f"no batch fits a budget of {format_bytes(budget)} with {headroom:.0%} headroom: the weights and optimiser "
-                f"state take {format_bytes(self._floor.at(1))}, and a batch of 1 peaks at {format_bytes(self.peak_bytes(1))}"
+                f"no batch fits a budget of {format_bytes(budget)} with {headroom:.0%} headroom: "
+                f"the weights and optimiser state take {format_bytes(self._floor.at(1))}, "
+                f"and a batch of 1 peaks at {format_bytes(self.peak_bytes(1))}"
             )
         fits, too_large = 1, _LARGEST_BATCH
         while too_large - fits > 1:
@@ -100,7 +101,7 @@ class _Sample:
                 self.keys[index] = _RunKey(run.name, seen[run.name])
                 seen[run.name] += 1
         self.indexes = {key: index for index, key in self.keys.items()}
-        self.outputs = [outputs_of(run) for run in trace.decoded.runs]
+        self.outputs = [trace.decoded.outputs(index) for index in range(trace.decoded.count)]
         self.alive = lifetimes(self.replay)
         self.matched = match_outputs(self.alive, self.outputs, self.peak.name)
         self.scratch: dict[int, list[int]] = defaultdict(list)

@@ -7,7 +7,6 @@ import re
 from typing import Optional, Tuple
 
 from profhooks.trace import labels
-from profhooks.trace.decoded import outputs_of
 from profhooks.trace.graph import element_count
 from profhooks.trace.trace import Trace
 
@@ -52,7 +51,7 @@ def flops_of(trace: Trace, index: int) -> int | None:
 def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
     """Run-time shapes, and the graph's static ones where the trace has none."""
     run, graph = trace.decoded.runs[index], trace.graph_info
-    output = next((out.shape for out in outputs_of(run) if out.slot == 0), None)
+    output = next((out.shape for out in trace.decoded.outputs(index) if out.slot == 0), None)
     inputs = [tensor.shape if tensor else None for tensor in trace.decoded.input_tensors(index)]
     if graph is not None:
         output = output or graph.static_shape(run.name, 0)

@@ -30,7 +30,8 @@ class MemorySample(NamedTuple):
 def samples_of(trace: Trace) -> list[MemorySample]:
     if trace.step is None:
         return []
-    samples, untold = [], []
+    samples = []
+    untold: list[Holder] = []
     for peak, replay in zip(allocator_peaks(trace), replays(trace)):
         kept = tuple(holders(trace, replay, len(replay.owners) - 1, 3))
         level = peak.resident_bytes

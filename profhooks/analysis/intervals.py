@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Iterable
 
 from profhooks.trace.runs import Run
@@ -23,17 +24,21 @@ def alone_us(waits: list[Run], work: list[Run]) -> int:
     """The time in which one of `waits` is under way and none of `work` is."""
     if not waits:
         return 0
-    return covered_us(sorted(waits + work, key=lambda run: run.start_us)) - covered_us(work)
+    by_start = attrgetter("start_us")
+    return covered_us(sorted(waits + work, key=by_start)) - covered_us(sorted(work, key=by_start))
 
 
-def take_lane(lane_ends_us: list[int], start_us: int, duration_us: int) -> int:
-    """The first lane that is free at `start_us`, which is then marked as taken."""
-    end_us = start_us + (duration_us or 1)
-    lane = 0
-    for free_us in lane_ends_us:
-        if free_us <= start_us:
-            lane_ends_us[lane] = end_us
-            return lane
-        lane += 1  # noqa: SIM113 - enumerate() is slower, and this runs for every op.
-    lane_ends_us.append(end_us)
-    return lane
+def take_lanes(lane_ends_us: list[int], starts_us: Iterable[int], durations_us: Iterable[int]) -> list[int]:
+    """Puts each stretch on the first lane that is free at its start, and updates `lane_ends_us`."""
+    lanes = []
+    for start_us, duration_us in zip(starts_us, durations_us):
+        lane = 0
+        for free_us in lane_ends_us:
+            if free_us <= start_us:
+                lane_ends_us[lane] = start_us + (duration_us or 1)
+                break
+            lane += 1  # noqa: SIM113 - enumerate() is slower, and this runs for every op.
+        else:
+            lane_ends_us.append(start_us + (duration_us or 1))
+        lanes.append(lane)
+    return lanes

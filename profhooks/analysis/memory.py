@@ -11,7 +11,7 @@ from profhooks.analysis.older_buffers import replacements
 from profhooks.analysis.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
 from profhooks.analysis.result import NOT_IN_JSON, Result
-from profhooks.trace.decoded import Output, outputs_of
+from profhooks.trace.decoded import Output
 from profhooks.trace.runs import OP
 from profhooks.trace.trace import Trace, require_trace
 from profhooks.units import format_bytes
@@ -88,8 +88,9 @@ class MemoryAnalysis(Result):
 
 def analyze_memory(trace: Trace) -> MemoryAnalysis:
     """Peak memory for each task and allocator, and what holds it. An unknown figure is None."""
-    runs = require_trace(trace).decoded.runs
-    outputs = [outputs_of(run) if run.kind == OP else [] for run in runs]
+    decoded = require_trace(trace).decoded
+    runs = decoded.runs
+    outputs = [decoded.outputs(index) if run.kind == OP else [] for index, run in enumerate(runs)]
     allocators = [_allocator(trace, *pair, outputs) for pair in zip(allocator_peaks(trace), replays(trace))]
     allocators.sort(key=lambda allocator: -(allocator.peak_bytes or 0))
     tensors = tuple(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profhooks.trace.decoded import Decoded, outputs_of
+from profhooks.trace.decoded import Decoded
 from profhooks.trace.ledger import Ledger
 
 _ASSIGN_TYPES = frozenset({"Assign", "AssignVariableOp"})
@@ -35,7 +35,8 @@ def older_buffers(decoded: Decoded, ledger: Ledger) -> tuple[int | None, list[tu
     """The resident bytes, if the allocator tells, and the frees of older buffers as (time, bytes)."""
     kept = _kept_bytes(ledger)
     pending = replacements(decoded, ledger)
-    resident, frees = None, []
+    resident = None
+    frees: list[tuple[int, int]] = []
     # mklcpu's readings leave out small allocations.
     if len(ledger.readings_bytes) and ledger.allocator != "mklcpu":
         older = _older_bytes_at_readings(ledger)
@@ -58,25 +59,23 @@ def replacements(decoded: Decoded, ledger: Ledger) -> list[Replacement]:
     if not kept:
         return []
 
-    def end_us(index: int) -> int:
-        return decoded.runs[index].start_us - decoded.start_us + decoded.runs[index].node.op_end_rel_micros
-
+    end_us = decoded.compute_end_us
     allocations = ledger.deltas_bytes > 0
     allocated_us = dict(zip(ledger.owners[allocations].tolist(), ledger.times_us[allocations].tolist()))
-    owner_at = {out.address: owner for owner in kept for out in outputs_of(decoded.runs[owner]) if out.address}
+    owner_at = {out.address: owner for owner in kept for out in decoded.outputs(owner) if out.address}
     found = {}
-    for index, run in enumerate(decoded.runs):
-        if index in kept and _UPDATES_VARIABLE.match(run.type):
+    for index, op_type in enumerate(decoded.columns.type):
+        if index in kept and _UPDATES_VARIABLE.match(op_type):
             likely_us = end_us(index)  # An update copies the old buffer first.
-            if run.type in _ASSIGN_TYPES:
+            if op_type in _ASSIGN_TYPES:
                 # An assignment drops it next, which takes about as long as getting the new one did.
-                likely_us = min(likely_us, 2 * allocated_us[index] - (run.start_us - decoded.start_us))
+                likely_us = min(likely_us, 2 * allocated_us[index] - decoded.offset_us(index))
             found[index] = Replacement(likely_us, allocated_us[index], kept[index], index)
-        elif run.type in _ASSIGN_TYPES:
+        elif op_type in _ASSIGN_TYPES:
             for value in decoded.input_tensors(index)[1:2]:
                 owner = owner_at.get(value.address, index) if value else index
                 if owner < index:
-                    found[owner] = Replacement(end_us(index), run.start_us - decoded.start_us, kept[owner], owner)
+                    found[owner] = Replacement(end_us(index), decoded.offset_us(index), kept[owner], owner)
     return sorted(found.values())
 
 
@@ -113,7 +112,7 @@ def _follow_readings(
         at_us, drop_bytes = int(ledger.reading_times_us[index]), level - older[index]
         causes = [r for r in pending if r.earliest_us <= at_us] if drop_bytes >= smallest_drop else []
         if causes:
-            reader_start_us = decoded.runs[ledger.reading_owners[index]].start_us - decoded.start_us
+            reader_start_us = decoded.offset_us(ledger.reading_owners[index])
             for cause, size in _share_out(drop_bytes, causes):
                 # If an earlier reading still saw the old buffer, something else was holding on to it.
                 when_us = cause.likely_us if cause.likely_us >= level_us else max(level_us, reader_start_us)

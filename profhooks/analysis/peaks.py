@@ -85,9 +85,9 @@ def _variable_bytes(trace: Trace) -> list[int | None]:
     by_device: dict[str, int] = {}
     for variable in graph.variables:
         for index in decoded.runs_named(variable.name)[:1]:
-            run = decoded.runs[index]
-            if run.type in VARIABLE_TYPES:
-                by_device[run.device] = by_device.get(run.device, 0) + (variable.bytes or 0)
+            device = decoded.columns.device[index]
+            if decoded.columns.type[index] in VARIABLE_TYPES:
+                by_device[device] = by_device.get(device, 0) + (variable.bytes or 0)
     totals: list[int | None] = [None] * len(ledgers)
     for device, size in by_device.items():
         homes = [
@@ -108,11 +108,11 @@ def holders(trace: Trace, replay: Replay, through_index: int, count: int) -> lis
     owners, deltas = replay.owners[: through_index + 1], replay.deltas_bytes[: through_index + 1]
     recorded = owners != OLDER_BUFFER
     held = np.bincount(owners[recorded], weights=deltas[recorded])
-    runs = trace.decoded.runs
+    names = trace.decoded.columns.name
     by_op: dict[str, int] = {}
     alive = np.flatnonzero(held > 0)
     for owner, size in zip(alive.tolist(), held[alive].tolist()):
-        name = runs[owner].name
+        name = names[owner]
         by_op[name] = by_op.get(name, 0) + int(size)
     return [Holder(op, by_op[op]) for op in sorted(by_op, key=by_op.__getitem__, reverse=True)[:count]]
 

@@ -52,10 +52,12 @@ def _fix_input(node: Any, batch_size: int | None, given: dict[str, Sequence[int]
         node.op = "Placeholder"
         del node.input[:]
         return
-    types = next(
+    types: list[int] = next(
         (node.attr[key].list.type[:] for key in ("output_types", "component_types", "dtypes") if key in node.attr), []
     )
-    known = next((node.attr[key].list.shape[:] for key in ("output_shapes", "_output_shapes") if key in node.attr), [])
+    known: list[Any] = next(
+        (node.attr[key].list.shape[:] for key in ("output_shapes", "_output_shapes") if key in node.attr), []
+    )
     if not types:
         return
     shapes = [
@@ -74,7 +76,7 @@ def _fix_input(node: Any, batch_size: int | None, given: dict[str, Sequence[int]
 
 def _full_shape(tensor: str, declared: Any, batch_size: int | None, given: dict[str, Sequence[int]]) -> Any:
     if tensor in given:
-        dims = list(given.pop(tensor))
+        dims: list[Any] = list(given.pop(tensor))
         if not declared.is_compatible_with(dims):
             raise TraceError(f"input_shapes gives {tensor} the shape {dims}, but the graph says {declared}")
     else:

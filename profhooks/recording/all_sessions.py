@@ -62,9 +62,7 @@ def _watchers(session: Any) -> list[Watcher]:
 
 def _run(session: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
     call = Call(fetches["caller"] if is_hooked(fetches) else fetches, fetches, feed_dict, options)
-    return watched_call(
-        _watchers(session), functools.partial(_originals["run"], session, fetches, feed_dict), call, run_metadata
-    )
+    return watched_call(_watchers(session), _originals["run"].__get__(session), call, run_metadata)
 
 
 def _make_callable(session: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False) -> Any:
@@ -73,7 +71,7 @@ def _make_callable(session: Any, fetches: Any, feed_list: Any = None, accept_opt
         return original  # With feeds it calls `run` by itself.
 
     def call(options: Any = None, run_metadata: Any = None) -> Any:
-        def run(used_options: Any, metadata: Any) -> Any:
+        def run(_fetches: Any, _feeds: Any, used_options: Any, metadata: Any) -> Any:
             if used_options is None and metadata is None:
                 return original()
             return _originals["run"](session, fetches, None, used_options, metadata)
@@ -91,7 +89,7 @@ def _make_from_options(session: Any, callable_options: Any) -> Any:
     fetches = [*callable_options.fetch, *callable_options.target]
 
     def call(*feeds: Any, run_metadata: Any = None) -> Any:
-        def run(options: Any, metadata: Any) -> Any:
+        def run(_fetches: Any, _feeds: Any, options: Any, metadata: Any) -> Any:
             key = options.SerializeToString()
             if key not in made:
                 twin = type(callable_options)()

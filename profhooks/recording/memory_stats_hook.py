@@ -40,7 +40,7 @@ class MemoryStatsHook(WatchingHook):
 
     def __copy__(self) -> MemoryStatsHook:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def __reduce__(self) -> tuple:

@@ -70,6 +70,6 @@ class _CaptureWatcher(Watcher):
     def after(self, state: Any, outcome: Outcome) -> None:
         step, names = state
         run_secs = outcome.end_secs - outcome.start_secs
-        trace = Trace(outcome.run_metadata, step, self.graph)
+        trace = Trace.from_bytes(outcome.serialized, step, self.graph, tf.compat.v1.RunMetadata)
         trace.info = RunInfo(names, unix_time_secs=time.time() - run_secs, run_wall_us=round(run_secs * 1e6))
         self._traces.append(trace)

@@ -18,7 +18,6 @@ from profhooks.trace import xplane
 
 # Left in a profile by a function that was traced, or compiled by XLA, during it.
 _COLD_MARK = re.compile(rb"traced-(?:nonXla|xla)|HLO passes|Compiler::(?:Compile|RunBackend)")
-_PROFILE_BYTES_PER_ROW = 200
 
 
 def require_profiler() -> None:
@@ -112,9 +111,7 @@ class ProfiledSteps:
             self._pacer.defer(self._stream)
             return
         info = self._pacer.run_info(self._stream, run_secs)
-        self._recorder.submit(
-            functools.partial(xplane.read_step, data, step), info, len(data) // _PROFILE_BYTES_PER_ROW
-        )
+        self._recorder.submit(functools.partial(xplane.read_step, data, step), info, len(data))
 
     def _report_fault(self, error: Exception) -> None:
         self._recorder.warn_once("fault", f"Profiling failed with {error!r}. Training goes on; this is said only once.")

@@ -13,6 +13,7 @@ from profhooks.analysis.names import source_of
 from profhooks.analysis.result import run_label
 from profhooks.log import WarnOnce, logger
 from profhooks.recording.options import Options
+from profhooks.recording.task import task_among
 from profhooks.recording.triggers import Triggers
 from profhooks.recording.writer import Writer
 from profhooks.render.oom import failing_op, oom_report
@@ -22,7 +23,7 @@ from profhooks.sinks.closing_summary import ClosingSummary
 from profhooks.sinks.retention import Retention
 from profhooks.trace import graph as graphs
 from profhooks.trace.store import file_stem
-from profhooks.trace.trace import RunInfo, Trace, row_count
+from profhooks.trace.trace import RunInfo, Trace
 from profhooks.units import format_us, plural
 
 TRIGGER_FILE_NAME = "TRACE_NOW"
@@ -119,23 +120,25 @@ class Recorder:
         with self._lock:
             self._taken -= 1
 
-    def submit(self, make_trace: Callable[[], Trace], info: RunInfo, rows: int) -> None:
+    def submit(self, make_trace: Callable[[], Trace], info: RunInfo, size_bytes: int) -> None:
         def finished_trace() -> Trace | None:
             trace = make_trace()
-            if not row_count(trace.run_metadata):
+            if not trace.decoded.count:
                 self.warn_once(
                     "empty",
                     f"The trace of step {trace.step} came back empty: no op ran in it, or this kind of session or "
                     "trace level reports no step stats.",
                 )
                 return None
-            trace.info = dataclasses.replace(info, notes=trace.info.notes)
+            trace.info = dataclasses.replace(
+                info, notes=trace.info.notes, task=info.task or task_among(trace.decoded.columns.device)
+            )
             if self.output_dir:
                 self._last_trace = trace
             _log_speed(trace.info, trace.step)
             return trace
 
-        self.writer.submit(finished_trace, rows)
+        self.writer.submit(finished_trace, size_bytes)
 
     def report_oom(self, error_text: str, step: int | None, task: str | None, graph: Any) -> None:
         self._oom_reports += 1
@@ -147,7 +150,7 @@ class Recorder:
             with contextlib.suppress(Exception):  # The report matters more than its source line.
                 sources = graphs.describe(graph).sources if graph is not None else {}
             source = source_of(failing_op(error_text) or "", sources)
-            text = oom_report(error_text, step, source, self._last_trace and analyze_memory(self._last_trace))
+            text = oom_report(error_text, step, source, analyze_memory(self._last_trace) if self._last_trace else None)
             if self.output_dir:
                 path = files.write_new(self.output_dir, file_stem("oom", step, task), ".txt", text.encode())
                 logger.warning("Out of memory. The evidence is in %s", path)

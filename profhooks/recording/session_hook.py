@@ -76,5 +76,5 @@ def _finish_direct_run(watcher: Watcher, run_values: Any) -> None:
     ticket, start_secs = (watcher.direct_runs or {}).pop(threading.get_ident(), (None, 0.0))
     if ticket is not None:
         was_traced = ticket.options is not None and ticket.options.trace_level > 0
-        metadata = copy.deepcopy(run_values.run_metadata) if was_traced else None
-        watcher.after(ticket.state, Outcome(start_secs, time.perf_counter(), was_traced, metadata))
+        serialized = run_values.run_metadata.SerializeToString() if was_traced and run_values.run_metadata else b""
+        watcher.after(ticket.state, Outcome(start_secs, time.perf_counter(), was_traced, serialized))

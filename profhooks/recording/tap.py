@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any, Hashable
 
@@ -60,20 +61,15 @@ class Tap:
     def _run(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None, **more: Any
     ) -> Any:
-        run = self._inner("run")
+        run = functools.partial(self._inner("run"), **more) if more else self._inner("run")
         watchers = self.always if self.always and is_users_call() else []
         own_fetches = fetches
         if is_hooked(fetches):
             own_fetches = fetches["caller"]
             watchers = watchers + self.announced.pop(threading.get_ident(), [])
         if not watchers:
-            return run(fetches, feed_dict, options, run_metadata, **more)
-        return watched_call(
-            watchers,
-            lambda used_options, metadata: run(fetches, feed_dict, used_options, metadata, **more),
-            Call(own_fetches, fetches, feed_dict, options),
-            run_metadata,
-        )
+            return run(fetches, feed_dict, options, run_metadata)
+        return watched_call(watchers, run, Call(own_fetches, fetches, feed_dict, options), run_metadata)
 
     def _close(self) -> None:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, Mapping, NamedTuple
+from typing import Iterable, Mapping, NamedTuple
 
 from profhooks.trace import labels
 
@@ -44,8 +44,8 @@ def current_task(environment: Mapping[str, str] = os.environ) -> Task:
     return Task()
 
 
-def task_in(run_metadata: Any) -> str | None:
-    """For clusters set up without TF_CONFIG: the one worker that ran ops in this trace."""
-    tasks = {labels.short_task(labels.split_device(row.device)[0]) for row in run_metadata.step_stats.dev_stats}
+def task_among(devices: Iterable[str]) -> str | None:
+    """For clusters set up without TF_CONFIG: the one worker that ran ops on these devices."""
+    tasks = {labels.short_task(labels.split_device(device)[0]) for device in set(devices)}
     workers = [task for task in tasks if task.partition(":")[0] in _TRAINING_JOBS]
     return workers[0] if len(workers) == 1 else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from typing import Any
 
@@ -12,9 +11,8 @@ from profhooks.recording import fetches as fetching
 from profhooks.recording.cupti import safe_trace_level
 from profhooks.recording.pacer import Pacer, Stream, clock
 from profhooks.recording.recorder import Recorder
-from profhooks.recording.task import task_in
 from profhooks.recording.watch import Call, Outcome, Ticket, Watcher
-from profhooks.trace.trace import Trace, row_count
+from profhooks.trace.trace import Trace
 
 # Gradient accumulation holds the global step still for several runs.
 _PATIENCE_RUNS = 16
@@ -90,10 +88,11 @@ class TraceWatcher(Watcher):
             return
         stream.timer.skip()
         if step is not None:
-            metadata = outcome.run_metadata
+            make_trace = functools.partial(
+                Trace.from_bytes, outcome.serialized, step, self.graph, tf.compat.v1.RunMetadata
+            )
             info = self.pacer.run_info(stream, outcome.end_secs - outcome.start_secs)
-            info = dataclasses.replace(info, task=info.task or task_in(metadata))
-            self._recorder.submit(functools.partial(Trace, metadata, step, self.graph), info, row_count(metadata))
+            self._recorder.submit(make_trace, info, len(outcome.serialized))
 
     def failed(self, state: Any, error: BaseException) -> None:
         stream, step, _ = state

@@ -7,35 +7,64 @@ session's `run` is wrapped instead, and a traced run gets private copies of both
 from __future__ import annotations
 
 import threading
-import time
 import weakref
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Any, Callable, Sequence
 
 import tensorflow as tf
 
 from profhooks.log import WarnOnce, logger
 from profhooks.recording import fetches as fetching
+from profhooks.recording.pacer import clock
+from profhooks.trace.columns import without_step_stats
 
 _local = threading.local()
 
 
-class Call(NamedTuple):
-    fetches: Any  # The caller's.
-    all_fetches: Any  # With those that hooks added.
-    feeds: Any
-    options: Any
+# These three are made for every run, so they are plain classes: named tuples take twice as long to build.
 
 
-class Ticket(NamedTuple):
-    state: Any
-    options: Any = None  # The `RunOptions` that the watcher wants for this run.
+class Call:
+    __slots__ = ("fetches", "all_fetches", "feeds", "options")
+
+    def __init__(self, fetches: Any, all_fetches: Any, feeds: Any, options: Any) -> None:
+        self.fetches = fetches  # The caller's.
+        self.all_fetches = all_fetches  # With those that hooks added.
+        self.feeds = feeds
+        self.options = options
 
 
-class Outcome(NamedTuple):
-    start_secs: float
-    end_secs: float
-    was_traced: bool
-    run_metadata: Any  # Private to the watchers, if one of them asked for a trace.
+class Ticket:
+    __slots__ = ("state", "options")
+
+    def __init__(self, state: Any, options: Any = None) -> None:
+        self.state = state
+        self.options = options  # The `RunOptions` that the watcher wants for this run.
+
+
+class Outcome:
+    __slots__ = ("start_secs", "end_secs", "was_traced", "serialized")
+
+    def __init__(self, start_secs: float, end_secs: float, was_traced: bool, serialized: bytes) -> None:
+        self.start_secs = start_secs
+        self.end_secs = end_secs
+        self.was_traced = was_traced
+        self.serialized = serialized  # The RunMetadata, if a watcher asked for a trace.
+
+
+class _RawMetadata:
+    """Passes for a `RunMetadata`, and keeps the bytes that the session gives it to parse.
+
+    Parsing them and serialising them again would cost 300 ms for 10,000 ops on TensorFlow 1.15.
+    """
+
+    def __init__(self) -> None:
+        self._data = b""
+
+    def ParseFromString(self, data: bytes) -> None:
+        self._data = data
+
+    def SerializeToString(self) -> bytes:
+        return self._data
 
 
 class Watcher:
@@ -105,10 +134,10 @@ def is_hooked(fetches: Any) -> bool:
     return type(fetches) is dict and "caller" in fetches
 
 
-def watched_call(watchers: Sequence[Watcher], run: Callable[[Any, Any], Any], call: Call, run_metadata: Any) -> Any:
-    """`run` takes the options and the metadata to use."""
+def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Call, run_metadata: Any) -> Any:
+    """`run` takes the arguments of `Session.run`."""
     tickets = []
-    options, metadata = call.options, run_metadata
+    options, ours = call.options, None
     for watcher in watchers:
         try:
             ticket = watcher.before(call)
@@ -116,21 +145,25 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[[Any, Any], Any], ca
                 tickets.append((watcher, ticket.state))
                 if ticket.options is not None:
                     options = _merged(options, ticket.options)
-                    if ticket.options.trace_level and metadata is run_metadata:
-                        metadata = tf.compat.v1.RunMetadata()
+                    if ticket.options.trace_level:
+                        # Someone else's wrapper may expect the real thing.
+                        is_tensorflows = getattr(run, "__module__", "").endswith("python.client.session")
+                        ours = _RawMetadata() if is_tensorflows else tf.compat.v1.RunMetadata()
         except Exception as error:
             watcher.report_fault(error)
 
-    start_secs = time.perf_counter()
+    start_secs = clock()
     try:
-        result = run(options, metadata)
+        result = run(call.all_fetches, call.feeds, options, run_metadata if ours is None else ours)
     except BaseException as error:
         for watcher, state in tickets:
             watcher.guarded(watcher.failed, state, error)
         raise
-    outcome = Outcome(start_secs, time.perf_counter(), options is not None and options.trace_level > 0, metadata)
-    if metadata is not run_metadata and run_metadata is not None:
-        _hand_back(metadata, run_metadata, call.options)
+    outcome = Outcome(start_secs, clock(), options is not None and options.trace_level > 0, b"")
+    if ours is not None:
+        outcome.serialized = ours.SerializeToString()
+        if run_metadata is not None:
+            _hand_back(outcome.serialized, run_metadata, call.options)
     for watcher, state in tickets:
         try:
             watcher.after(state, outcome)
@@ -149,13 +182,9 @@ def _merged(options: Any, wanted: Any) -> Any:
     return merged
 
 
-def _hand_back(ours: Any, callers: Any, options: Any) -> None:
+def _hand_back(serialized: bytes, callers: Any, options: Any) -> None:
     """Fills the caller's metadata with what its own options would have put there."""
-    asked = {
-        "step_stats": options is not None and options.trace_level,
-        "partition_graphs": options is not None and options.output_partition_graphs,
-    }
-    callers.Clear()
-    for field, value in ours.ListFields():
-        if asked.get(field.name, True):
-            getattr(callers, field.name).MergeFrom(value)
+    wants_steps = options is not None and options.trace_level
+    callers.ParseFromString(serialized if wants_steps else without_step_stats(serialized))
+    if options is None or not options.output_partition_graphs:
+        callers.ClearField("partition_graphs")

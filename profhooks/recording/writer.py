@@ -16,19 +16,18 @@ from profhooks.sinks.base import FolderSink, Written
 from profhooks.sinks.retention import Retention
 from profhooks.units import plural
 
-# A queued row takes about a kilobyte.
-_MOST_QUEUED_ROWS = 400_000
+_MOST_QUEUED_BYTES = 128 * 2**20
 
 
 class _Job(NamedTuple):
     work: Callable[[], None]
-    rows: int | None = None  # None for a job that is not an item for the sinks.
+    size_bytes: int | None = None  # None for a job that is not an item for the sinks.
 
 
 class Writer:
     def __init__(
         self,
-        sinks: Sequence[Callable[[Any], Any]],
+        sinks: Sequence[Any],
         capacity: int,
         timeout_secs: float,
         retention: Retention | None = None,
@@ -54,12 +53,12 @@ class Writer:
 
     def has_room(self) -> bool:
         with self._changed:
-            rows = [job.rows for job in self._jobs if job.rows is not None]
-        return len(rows) < self._capacity and sum(rows) < _MOST_QUEUED_ROWS
+            sizes = [job.size_bytes for job in self._jobs if job.size_bytes is not None]
+        return len(sizes) < self._capacity and sum(sizes) < _MOST_QUEUED_BYTES
 
-    def submit(self, make_item: Callable[[], Any], rows: int = 0) -> None:
+    def submit(self, make_item: Callable[[], Any], size_bytes: int = 0) -> None:
         """Hands `make_item()` to each sink, unless it is None. It is called on the background thread."""
-        self._add(_Job(functools.partial(self._deliver, make_item), rows))
+        self._add(_Job(functools.partial(self._deliver, make_item), size_bytes))
 
     def run(self, work: Callable[[], None]) -> None:
         self._add(_Job(work))
@@ -92,7 +91,7 @@ class Writer:
             return
         with self._changed:
             self._stuck_on = self._jobs[0] if self._jobs else None
-            waiting = sum(job.rows is not None for job in self._jobs)
+            waiting = sum(job.size_bytes is not None for job in self._jobs)
         logger.warning(
             "Gave up waiting after %g s for the sink %s. %s not fully written, and will be lost if the process "
             "exits now. Raise flush_timeout_secs, or fix the sink.",

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
+import json
+from collections import defaultdict
 from json.encoder import encode_basestring_ascii as quote
-from typing import Iterable
+from typing import Iterable, Sequence
 
 import numpy as np
 
-from profhooks.analysis.intervals import take_lane
+from profhooks.analysis.intervals import take_lanes
 from profhooks.analysis.replay import replays
 from profhooks.analysis.result import run_label
 from profhooks.trace import labels
-from profhooks.trace.runs import COPY, KERNEL, OP, SET_ASIDE, Run, copied_bytes
+from profhooks.trace.decoded import Decoded
+from profhooks.trace.runs import COPY, KERNEL, OP, SET_ASIDE, Columns, take
 from profhooks.trace.trace import Trace, require_trace
 
 # Steps may be hours apart, so the idle time between merged traces is cut to this.
@@ -42,13 +46,23 @@ def merged_chrome_trace(traces: Iterable[Trace]) -> str:
     return timeline.to_json()
 
 
-def track_name(run: Run) -> str:
+def track_name(kind: str, device: str, stream: str) -> str:
     """The group of lanes, within its device, that a run is drawn on."""
-    if run.kind == OP:
-        return "dispatch" if labels.is_gpu(run.device) else "ops"
-    if run.kind == KERNEL:
-        return "kernels " + run.stream.rpartition("/")[2]
-    return "copies" if run.kind == COPY else "other"
+    if kind == OP:
+        return "dispatch" if labels.is_gpu(device) else "ops"
+    if kind == KERNEL:
+        return "kernels " + stream.rpartition("/")[2]
+    return "copies" if kind == COPY else "other"
+
+
+def _by_track(runs: Columns) -> list[Sequence[int]]:
+    keys = (runs.kind, runs.device, runs.stream)
+    if all(len(set(column)) == 1 for column in keys) and runs.kind[0] != SET_ASIDE:
+        return [range(len(runs.kind))]
+    tracks: dict[tuple[str, str, str], list[int]] = defaultdict(list)
+    for index, key in enumerate(zip(*keys)):
+        tracks[key].append(index)
+    return [indexes for key, indexes in tracks.items() if key[0] != SET_ASIDE]
 
 
 class _Track:
@@ -71,10 +85,11 @@ class _Timeline:
         self._process_ids: dict[tuple[str | None, str], int] = {}
         self._tracks: dict[tuple[int, str], _Track] = {}
         self._threads = 0
-        self._arrows = 0
+        self._arrows = 1
 
     def to_json(self) -> str:
-        return '{"traceEvents":[\n' + ",\n".join(self._events) + "\n]}\n"
+        separated = [piece for events in self._events for piece in (",\n", events)]
+        return "".join(['{"traceEvents":[\n', *separated[1:], "\n]}\n"])
 
     def mark_step(self, trace: Trace, at_us: int) -> None:
         if trace.step is not None:
@@ -82,50 +97,65 @@ class _Timeline:
             self._events.append(f'{{"ph":"i","s":"g","name":{name},"ts":{at_us}}}')
 
     def add(self, trace: Trace, at_us: int, worker: str | None) -> None:
-        anchors = self._add_slices(trace, at_us, worker)
+        decoded = trace.decoded
+        anchors = [""] * decoded.count  # Each run's process, thread and time, as JSON members.
+        for indexes in _by_track(decoded.columns):
+            self._add_slices(decoded, indexes, at_us - decoded.start_us, worker, anchors)
         if self._show_dataflow:
-            # Both ends stand at their slice's start, the one moment that no neighbour shares.
-            edges = [*trace.decoded.edges(control=False)]
-            self._events += [
-                f'{{"ph":"s","id":{number},"cat":"f","name":"f",{anchors[source]}}},\n'
-                f'{{"ph":"f","id":{number},"cat":"f","name":"f","bp":"e",{anchors[target]}}}'
-                for number, (source, target) in enumerate(edges, self._arrows + 1)
-                if anchors[target]
-            ]
-            self._arrows += len(edges)
+            self._add_arrows(decoded, anchors)
         if self._show_memory:
             self._add_memory(trace, at_us, worker)
 
-    def _add_slices(self, trace: Trace, at_us: int, worker: str | None) -> list[str]:
-        """Returns each run's process, thread and time, as JSON members."""
-        shift_us = at_us - trace.decoded.start_us
-        tracks: dict[tuple[str, str, str], _Track] = {}
-        anchors, append = [], self._events.append
-        for run in trace.decoded.runs:
-            kind, name, op_type, inputs, device, start_us, duration_us, stream, _ = run
-            if kind == SET_ASIDE:
-                anchors.append("")
-                continue
-            track = tracks.get((device, kind, stream))
-            if track is None:
-                track = tracks[device, kind, stream] = self._track(self._process(worker, device), track_name(run))
-            start_us += shift_us
-            lane = take_lane(track.lane_ends_us, start_us, duration_us)
-            if lane == len(track.places):
-                self._add_lane(track)
-            anchor = f'{track.places[lane]},"ts":{start_us}'
-            anchors.append(anchor)
-            if inputs:
-                more = ',"inputs":' + quote(inputs)
-            else:
-                size = copied_bytes(run) if kind == COPY else None
-                more = "" if size is None else f',"bytes":{size}'
-            op_type = quote(op_type)
-            append(
-                f'{{"ph":"X","cat":"{"Op" if kind == OP else kind}","name":{op_type},{anchor},"dur":{duration_us},'
-                f'"args":{{"name":{quote(name)},"op":{op_type}{more}}}}}'
-            )
-        return anchors
+    def _add_events(self, *parts: str | Sequence[str]) -> None:
+        """Adds one event for each row of the columns among `parts`. The other parts are the same for all."""
+        count = next(len(part) for part in parts if not isinstance(part, str))
+        pieces = [part if isinstance(part, str) else "" for part in (*parts, ",\n")] * count
+        for position, part in enumerate(parts):
+            if not isinstance(part, str):
+                pieces[position :: len(parts) + 1] = part
+        if pieces:
+            pieces.pop()
+            self._events.append("".join(pieces))
+
+    def _add_slices(
+        self, decoded: Decoded, indexes: Sequence[int], shift_us: int, worker: str | None, anchors: list[str]
+    ) -> None:
+        runs = decoded.columns if len(indexes) == decoded.count else decoded.columns.take(indexes)
+        kinds, names, types, inputs, devices, starts_us, durations_us, streams, _ = runs
+        kind = kinds[0]
+        track = self._track(self._process(worker, devices[0]), track_name(kind, devices[0], streams[0]))
+        starts_us = [start_us + shift_us for start_us in starts_us]
+        lanes = take_lanes(track.lane_ends_us, starts_us, durations_us)
+        while len(track.places) < len(track.lane_ends_us):
+            self._add_lane(track)
+        places = track.places
+        own_anchors = [f'{places[lane]},"ts":{start_us}' for lane, start_us in zip(lanes, starts_us)]
+        for index, anchor in zip(indexes, own_anchors):
+            anchors[index] = anchor
+        category = "Op" if kind == OP else kind
+        heads = {
+            t: f'{{"ph":"X","cat":"{category}","name":{quote(t)},"args":{{"op":{quote(t)},"name":' for t in set(types)
+        }
+        if kind == COPY:
+            key, details = ',"bytes":', [json.dumps(decoded.copied_bytes(index)) for index in indexes]
+        else:
+            key, details = ',"inputs":', list(map(quote, inputs))
+        typed, named, durations = (
+            list(map(heads.__getitem__, types)),
+            list(map(quote, names)),
+            list(map(str, durations_us)),
+        )
+        self._add_events(typed, named, key, details, '},"dur":', durations, ",", own_anchors, "}")
+
+    def _add_arrows(self, decoded: Decoded, anchors: list[str]) -> None:
+        # Both ends stand at their slice's start, the one moment that no neighbour shares.
+        sources, targets = (take(anchors, ends) for ends in decoded.edges(control=False))
+        if "" in targets:  # A row that was set aside.
+            sources, targets = list(itertools.compress(sources, targets)), list(filter(None, targets))
+        ids = list(map(str, range(self._arrows, self._arrows + len(sources))))
+        self._arrows += len(ids)
+        start, finish = '{"ph":"s","cat":"f","name":"f","id":', '},{"ph":"f","bp":"e","cat":"f","name":"f","id":'
+        self._add_events(start, ids, ",", sources, finish, ids, ",", targets, "}")
 
     def _add_memory(self, trace: Trace, at_us: int, worker: str | None) -> None:
         for replay in replays(trace):
@@ -137,9 +167,7 @@ class _Timeline:
             head = f'{{"ph":"C","name":{quote(ledger.allocator)},"pid":{process_id},"args":{{"{series}":'
             times_us = np.concatenate(([0], replay.times_us)) + at_us
             levels = np.concatenate(([0], replay.levels_bytes)) + (resident or 0)
-            self._events += [
-                f'{head}{level}}},"ts":{time_us}}}' for time_us, level in zip(times_us.tolist(), levels.tolist())
-            ]
+            self._add_events(head, list(map(str, levels.tolist())), '},"ts":', list(map(str, times_us.tolist())), "}")
 
     def _process(self, worker: str | None, device: str) -> int:
         if (worker, device) not in self._process_ids:

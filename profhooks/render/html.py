@@ -51,7 +51,8 @@ def diff_page(diff: Diff) -> str:
             label = html.escape(f" ({group.label})") if len(diff.groups) > 1 else ""
             cards.append(
                 f'<div class="card" data-verdict="{verdict}"><div class="label">{name}{label}</div>'
-                f'<div class="figure">{percent or "unknown"}</div><div class="note">{old} to {new}: {verdict}</div></div>'
+                f'<div class="figure">{percent or "unknown"}</div>'
+                f'<div class="note">{old} to {new}: {verdict}</div></div>'
             )
     verdicts = blocks.as_html(diff_view.verdict_blocks(diff))
     body = f'<div class="cards">{"".join(cards)}</div>' + (

@@ -7,7 +7,7 @@ import gzip
 import json
 from typing import Any, Iterable, Sequence
 
-from profhooks.analysis.intervals import take_lane
+from profhooks.analysis.intervals import take_lanes
 from profhooks.analysis.memory import AllocatorMemory, analyze_memory
 from profhooks.analysis.names import NO_SCOPE
 from profhooks.analysis.overview import Overview
@@ -17,9 +17,8 @@ from profhooks.analysis.work import work_of
 from profhooks.render.chrome import track_name
 from profhooks.render.data import plain
 from profhooks.render.memory_view import tensor_text
-from profhooks.trace.decoded import outputs_of
 from profhooks.trace.labels import short_device
-from profhooks.trace.runs import OP, SET_ASIDE, copied_bytes
+from profhooks.trace.runs import OP, SET_ASIDE
 from profhooks.trace.trace import Trace
 from profhooks.units import format_bytes, plural
 
@@ -132,7 +131,7 @@ def _detail(trace: Trace, time: TimeAnalysis) -> dict[str, Any]:
     memory = analyze_memory(trace)
     tracks, slices = _slices(trace, time, text)
     warnings = [*time.warnings, *memory.warnings]
-    if max([len(trace.decoded.runs), *(len(allocator.allocations) for allocator in memory.allocators)]) > _MOST_ROWS:
+    if max([trace.decoded.count, *(len(allocator.allocations) for allocator in memory.allocators)]) > _MOST_ROWS:
         warnings.append(f"Only the {_MOST_ROWS:,} longest runs and largest tensors are shown. Totals count them all.")
     ops = (
         (
@@ -174,10 +173,8 @@ def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict
     indexes = [index for index, run in enumerate(runs) if run.kind != SET_ASIDE]
     if len(indexes) > _MOST_ROWS:
         indexes = sorted(sorted(indexes, key=lambda index: -runs[index].duration_us)[:_MOST_ROWS])
-    places = {
-        key: (key[0], track_name(runs[index]))
-        for key, index in {(runs[i].device, runs[i].kind, runs[i].stream): i for i in indexes}.items()
-    }
+    keys = {(runs[index].kind, runs[index].device, runs[index].stream) for index in indexes}
+    places = {key: (key[1], track_name(*key)) for key in keys}
     numbers = {place: number for number, place in enumerate(sorted(set(places.values())))}
     lane_ends: list[list[int]] = [[] for _ in numbers]
     critical = set(time.critical_path.run_indexes)
@@ -185,13 +182,15 @@ def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict
     rows = []
     for index in indexes:
         run = runs[index]
-        track = numbers[places[run.device, run.kind, run.stream]]
-        lane = min(_MOST_LANES - 1, take_lane(lane_ends[track], run.start_us, run.duration_us))
+        track = numbers[places[run.kind, run.device, run.stream]]
+        lane = min(_MOST_LANES - 1, take_lanes(lane_ends[track], [run.start_us], [run.duration_us])[0])
         owner = runs[dispatch_of.get(index, index)]
         if owner.kind == OP:
-            shapes = ", ".join([tensor_text(out.dtype, out.shape) for out in outputs_of(owner)[:4]])
+            shapes = ", ".join(
+                [tensor_text(out.dtype, out.shape) for out in decoded.outputs(dispatch_of.get(index, index))[:4]]
+            )
         else:
-            size = copied_bytes(run)
+            size = decoded.copied_bytes(index)
             shapes = "" if size is None else format_bytes(size)
         op = ops.get(owner.name) if owner.kind == OP else None
         rows.append(

@@ -7,7 +7,7 @@ from profhooks.analysis.findings import diagnose
 from profhooks.analysis.growth import MemorySample, find_growth, samples_of
 from profhooks.analysis.peaks import peaks_with_holders
 from profhooks.analysis.result import run_label
-from profhooks.analysis.time import analyze_time
+from profhooks.analysis.symptoms import symptoms_of, warnings_of
 from profhooks.log import logger
 from profhooks.render.blocks import Block, Heading, as_text
 from profhooks.render.memory_view import peak_line
@@ -41,13 +41,13 @@ class ClosingSummary:
         blocks: list[Block] = [Heading(f"Summary after {plural(self._count, 'trace')}")]
         findings = find_growth(self._samples)
         for trace in latest.values():
-            analysis = analyze_time(trace)
-            findings += diagnose([analysis.symptoms])
-            slowest = ", ".join(f"{op.name} {format_us(op.total_us)}" for op in analysis.ops[:3])
+            symptoms = symptoms_of(trace)
+            findings += diagnose([symptoms])
+            slowest = ", ".join(f"{op} {format_us(total_us)}" for op, total_us in symptoms.slowest)
             label = f"{run_label(trace.fetches, trace.task)}, {step_name(trace.step)}"
-            blocks.append(f"- {label}: step time {format_us(analysis.wall_us)}; slowest ops: {slowest}")
+            blocks.append(f"- {label}: step time {format_us(symptoms.wall_us)}; slowest ops: {slowest}")
             blocks += [f"- {peak_line(peak, holders)}" for peak, holders in peaks_with_holders(trace, 2)]
-            blocks += [f"- {warning}" for warning in analysis.warnings]
+            blocks += [f"- {warning}" for warning in warnings_of(trace)]
         text = as_text(blocks + (findings_blocks(findings)[1:] if findings else []))
         logger.info(
             "%s\n  The files are in %s. For more: profhooks summary %s",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from profhooks.trace.runs import KERNEL, OP, SET_ASIDE, Run
+from profhooks.trace.runs import KERNEL, OP, SET_ASIDE, Columns, Run, as_columns, as_runs
 from profhooks.units import plural
 
 # No step sits idle for this long, so a gap of this size separates two clocks.
@@ -11,15 +11,15 @@ _LONGEST_RUN_US = 7 * 24 * CLOCK_GAP_US
 _WRAP_US = 2**64 // 1000
 
 
-def repair(runs: list[Run]) -> list[str]:
-    """Mends `runs` in place, and returns a warning for each kind of repair."""
-    if not runs:
-        return []
-    starts = [run.start_us for run in runs]
-    durations = [run.duration_us for run in runs]
-    if max(starts) - min(starts) < CLOCK_GAP_US and min(durations) >= 0 and max(durations) < _LONGEST_RUN_US:
-        return []
+def repair(columns: Columns) -> tuple[Columns, list[str]]:
+    """The runs on one clock, and a warning for each kind of repair."""
+    starts, durations = columns.start_us, columns.duration_us
+    if not starts or (
+        max(starts) - min(starts) < CLOCK_GAP_US and 0 <= min(durations) <= max(durations) < _LONGEST_RUN_US
+    ):
+        return columns, []
 
+    runs = as_runs(columns)
     warnings = []
     broken = [index for index, duration in enumerate(durations) if not 0 <= duration < _LONGEST_RUN_US]
     for index in broken:
@@ -46,7 +46,7 @@ def repair(runs: list[Run]) -> list[str]:
         for index in clock:
             runs[index] = runs[index]._replace(start_us=runs[index].start_us + shift_us)
         warnings.append(f"Some rows had {how}. Durations are as recorded.")
-    return list(dict.fromkeys(warnings))
+    return as_columns(runs), list(dict.fromkeys(warnings))
 
 
 def _group_by_clock(runs: list[Run]) -> list[list[int]]:

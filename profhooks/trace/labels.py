@@ -26,6 +26,23 @@ def parse_label(label: str, name: str) -> tuple[str, str]:
     return op_type, inputs[:-1] if inputs[-1:] == ")" else inputs.partition(")")[0]
 
 
+def parse_labels(labels: list[str], names: list[str]) -> tuple[list[str], list[str]]:
+    """`parse_label` for many, with a short cut for well-formed labels of a type already seen."""
+    known: dict[str, str] = {}
+    types, inputs = [], []
+    for label, name in zip(labels, names):
+        head, _, tail = label.partition("(")
+        op_type = known.get(head.rpartition(" = ")[2])
+        if op_type and tail[-1:] == ")":
+            inputs.append(tail[:-1])
+        else:
+            op_type, listed = parse_label(label, name)
+            known[op_type] = op_type
+            inputs.append(listed)
+        types.append(op_type)
+    return types, inputs
+
+
 def parse_kernel(name: str, label: str) -> tuple[str, str]:
     """The op's name and type from a stream or host row: "name:Type#details#::kernel"."""
     op_name, _, rest = name.partition("#")[0].partition(":")

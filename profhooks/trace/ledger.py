@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profhooks.trace import labels
-from profhooks.trace.decoded import Decoded, outputs_of
-from profhooks.trace.runs import OP
+from profhooks.trace import columns, labels
+from profhooks.trace.decoded import Decoded
+from profhooks.trace.runs import OP, take
 
 
 class Ledger(NamedTuple):
@@ -27,53 +27,54 @@ class Ledger(NamedTuple):
 
 def read_ledgers(decoded: Decoded) -> list[Ledger]:
     """One ledger for each task and allocator. Devices that share an allocator share a ledger."""
-    # Flat lists of numbers: tuples would wake the garbage collector, which is slow beside a big graph.
-    columns: dict[tuple[str, str], tuple[list[int], list[int]]] = {}
-    for index, run in enumerate(decoded.runs):
-        if run.kind != OP:
-            continue
-        node = run.node
-        for memory in node.memory[:]:
-            key = (run.device, memory.allocator_name)
-            records, readings = columns.get(key) or columns.setdefault(key, ([], []))
-            shift_us = run.start_us - node.all_start_micros - decoded.start_us
-            for record in memory.allocation_records[:]:
-                records += (record.alloc_micros + shift_us, record.alloc_bytes, index)
-            in_use_bytes = memory.allocator_bytes_in_use
-            if in_use_bytes > 0:
-                readings += (run.start_us - decoded.start_us + node.op_end_rel_micros, in_use_bytes, index)
-
-    # A parameter server may allocate nothing in a step, and still hold all the weights.
-    allocating = {device for device, _ in columns}
-    for run in decoded.runs:
-        if run.device not in allocating and run.type in ("VariableV2", "ReadVariableOp"):
-            for output in outputs_of(run):
-                if output.allocator:
-                    columns[run.device, output.allocator] = ([], [])
-                    allocating.add(run.device)
-
+    nodes, runs = decoded.nodes, decoded.columns
+    run_of_row = np.full(len(nodes.names), -1)
+    run_of_row[list(runs.row)] = np.arange(decoded.count)
+    # Each of these is one op's use of one allocator.
+    uses = columns.read_memories(nodes.memories)
+    rows, owners = nodes.memory_owners.tolist(), run_of_row[nodes.memory_owners]
+    indexes = owners.tolist() if decoded.count else []
+    keys = list(zip(take(runs.kind, indexes), take(runs.device, indexes), uses.allocators))
+    used = {(device, allocator) for kind, device, allocator in set(keys) if kind == OP}
     devices: dict[tuple[str, str], list[str]] = {}
-    for device, allocator in sorted(columns):
+    for device, allocator in sorted(used | _holding_variables(decoded, {device for device, _ in used})):
         devices.setdefault((labels.split_device(device)[0], allocator), []).append(device)
+    if not devices:
+        return []
+
+    # Records are on their op's clock, which may have been repaired.
+    starts_us = np.array(take(runs.start_us, indexes), dtype=np.int64) - decoded.start_us
+    shifts_us = starts_us - np.array(take(nodes.starts_us, rows), dtype=np.int64)
+    ends_us = starts_us + np.array(take(nodes.computes_us, rows), dtype=np.int64)
+    records = np.stack(
+        [uses.record_times_us + shifts_us[uses.record_owners], uses.record_bytes, owners[uses.record_owners]]
+    )
+    readings = np.stack([ends_us, uses.in_use_bytes, owners])
     ledgers = []
     for (task, allocator), shared in devices.items():
-        recorded, read = (np.concatenate([_table(columns[d, allocator][part]) for d in shared]) for part in (0, 1))
-        recorded = recorded[_replay_order(recorded)]
-        read = read[np.argsort(read[:, 0], kind="stable")]
-        ledgers.append(Ledger(task, allocator, tuple(shared), *recorded.T, *read.T))
+        own_keys = {(OP, device, allocator) for device in shared}
+        is_own = np.array(list(map(own_keys.__contains__, keys)), dtype=bool) & (owners >= 0)
+        recorded, read = records[:, is_own[uses.record_owners]], readings[:, is_own & (uses.in_use_bytes > 0)]
+        recorded, read = recorded[:, _replay_order(*recorded)], read[:, np.argsort(read[0], kind="stable")]
+        ledgers.append(Ledger(task, allocator, tuple(shared), *recorded, *read))
     return ledgers
 
 
-def _table(flat: list[int]) -> np.ndarray:
-    try:
-        return np.array(flat, dtype=np.int64).reshape(-1, 3)
-    except OverflowError:  # A damaged timestamp.
-        return _table([max(-(2**62), min(number, 2**62)) for number in flat])
+def _holding_variables(decoded: Decoded, allocating: set[str]) -> set[tuple[str, str]]:
+    """A parameter server may allocate nothing in a step, and still hold all the weights."""
+    found = set()
+    idle = set(decoded.columns.device) - allocating - {"/host:CPU"}
+    for index, (device, op_type) in enumerate(zip(decoded.columns.device, decoded.columns.type) if idle else ()):
+        if device in idle and op_type in ("VariableV2", "ReadVariableOp"):
+            for output in decoded.outputs(index)[:1]:
+                if output.allocator:
+                    found.add((device, output.allocator))
+                    idle.remove(device)
+    return found
 
 
-def _replay_order(records: np.ndarray) -> np.ndarray:
+def _replay_order(times_us: np.ndarray, deltas_bytes: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Within a microsecond frees come first, except that an op's own records keep their order."""
-    times_us, deltas_bytes, owners = records.T
     late = deltas_bytes > 0
     tied = np.flatnonzero((owners[1:] == owners[:-1]) & (times_us[1:] == times_us[:-1])) + 1
     for position in tied.tolist():

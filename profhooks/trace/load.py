@@ -153,7 +153,8 @@ def _unzipped(path: str) -> Iterator[tuple[Any, bytes, int]]:
 
 
 def _read_within_limit(stream: Any, size_bytes: int) -> bytes:
-    chunks, total_bytes = [], 0
+    chunks: list[bytes] = []
+    total_bytes = 0
     while max(size_bytes, total_bytes) <= SIZE_LIMIT_BYTES:
         chunk = stream.read(2**22)
         if not chunk:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from itertools import chain, repeat
+from typing import Iterable, NamedTuple, Sequence, TypeVar
 
 from profhooks.trace import labels
+from profhooks.trace.columns import DeviceRows, Nodes
+
+T = TypeVar("T")
 
 OP = "op"  # An op on its device. On a GPU this is only the dispatch.
 KERNEL = "kernel"
@@ -14,7 +19,7 @@ COPY = "copy"
 OTHER = "other"  # Shown on timelines and never counted: waits, tf.data internals.
 SET_ASIDE = "set aside"  # Its clock is beyond repair.
 
-_STREAM_ROW = re.compile(r"(?P<task>.*?)/(?:device:)?gpu:(?P<index>\d+)(?: \(.*\))?/(?P<stream>.+)", re.I)
+_STREAM_ROW = re.compile(r"(?P<task>.*?)/(?:device:)?gpu:(?P<index>\d{1,9})(?: \(.*\))?/(?P<stream>.+)", re.I)
 _COPY_NAME = re.compile(r"(?:^|:)(?:MEMCPY|Memcpy)_?([HDP](?:to|2)[HDP])?|(?:^|:)(?:MEMSET|Memset)")
 _COPY_LABEL = re.compile(r"\d+ bytes|MEMCPY|MEMSET|Mem(?:cpy|set)")
 _REMOTE_COPY = re.compile(r"(\S+) from (\S+) to (\S+)")
@@ -31,68 +36,107 @@ class Run(NamedTuple):
     start_us: int
     duration_us: int
     stream: str  # The GPU stream, or for a copy between tasks "from <device>".
-    node: Any  # The NodeExecStats it came from.
+    row: int  # Its index among the trace's nodes.
 
 
-class Rows(NamedTuple):
-    runs: list[Run]
-    has_stream_rows: bool
+class Columns(NamedTuple):
+    """Runs field by field. What is done for every trace of a running job works on these, for speed."""
+
+    kind: Sequence[str]
+    name: Sequence[str]
+    type: Sequence[str]
+    inputs: Sequence[str]
+    device: Sequence[str]
+    start_us: Sequence[int]
+    duration_us: Sequence[int]
+    stream: Sequence[str]
+    row: Sequence[int]
+
+    def take(self, indexes: Sequence[int]) -> Columns:
+        return Columns._make(take(column, indexes) for column in self)
 
 
-def decode_rows(step_stats: Any) -> Rows:
-    runs: list[Run] = []
-    gpus: dict[tuple[str, int], dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+def take(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
+    return operator.itemgetter(*indexes)(column) if len(indexes) > 1 else [column[index] for index in indexes]
+
+
+def as_columns(runs: Iterable[Run]) -> Columns:
+    return Columns._make(list(zip(*runs)) or [()] * len(Run._fields))
+
+
+def as_runs(columns: Columns) -> list[Run]:
+    return list(map(tuple.__new__, repeat(Run), zip(*columns)))  # The named tuple's own constructor is slow.
+
+
+class _Node(NamedTuple):
+    name: str
+    label: str
+    start_us: int
+    duration_us: int
+    row: int
+
+
+def decode_rows(rows: list[DeviceRows], nodes: Nodes) -> tuple[Columns, bool]:
+    """The runs, and whether the trace has any GPU stream row."""
+
+    def nodes_in(span: Iterable[int]) -> list[_Node]:
+        return [_Node(nodes.names[i], nodes.labels[i], nodes.starts_us[i], nodes.durations_us[i], i) for i in span]
+
+    parts: list[Columns] = []
+    gpus: dict[tuple[str, int], dict[str, list[_Node]]] = defaultdict(lambda: defaultdict(list))
     hosts = []
-    for row in step_stats.dev_stats:
-        nodes = row.node_stats[:]
+    span = range(0)
+    for row in rows:
+        span = range(span.stop, span.stop + len(row.nodes))
         stream_row = _STREAM_ROW.fullmatch(row.device)
-        if stream_row and nodes:
-            gpus[stream_row["task"], int(stream_row["index"])][stream_row["stream"]] += nodes
+        if stream_row and span:
+            gpus[stream_row["task"], int(stream_row["index"])][stream_row["stream"]] += nodes_in(span)
         elif "/host:" in row.device:
-            hosts.append((row.device, nodes))
-        else:
-            _add_ops(runs, row.device, nodes)
+            hosts.append((row.device, span))
+        elif span:
+            ops = _op_columns(row.device, nodes, span)
+            if "RecvTensor" in ops.name:
+                ops = as_columns(map(_as_remote_copy, as_runs(ops), nodes_in(span)))
+            parts.append(ops)
 
-    devices = {labels.split_device(row.device): row.device for row in step_stats.dev_stats}
+    op_names = {name for part in parts for name in part.name} if hosts else set()
+    for device, span in hosts:
+        # Most host rows repeat an op as "name:Type".
+        others = [row for row in span if nodes.names[row].partition(":")[0] not in op_names]
+        parts.append(as_columns(_host_run(device, node) for node in nodes_in(others)))
+    devices = {labels.split_device(row.device): row.device for row in rows}
     for (task, index), streams in gpus.items():
         same = [name for key, name in devices.items() if key[1:] == ("GPU", index) and task in ("", key[0])]
-        runs += _gpu_runs(same[0] if same else f"{task}/device:GPU:{index}", streams)
-    if hosts:
-        op_names = {run.name for run in runs if run.kind == OP}
-        for device, nodes in hosts:
-            runs += _host_runs(device, nodes, op_names)
-    return Rows(runs, bool(gpus))
+        parts.append(as_columns(_gpu_runs(same[0] if same else f"{task}/device:GPU:{index}", streams)))
+    joined = (list(chain.from_iterable(column)) for column in zip(as_columns([]), *parts))
+    return parts[0] if len(parts) == 1 else Columns._make(joined), bool(gpus)
 
 
-def _add_ops(runs: list[Run], device: str, nodes: list[Any]) -> None:
-    # Every op of every trace passes here, so skip the named tuple's slow constructor.
-    new, parse_label, append = tuple.__new__, labels.parse_label, runs.append
-    for node in nodes:
-        name = node.node_name
-        op_type, inputs = parse_label(node.timeline_label, name)
-        if name == "RecvTensor" and op_type == labels.UNKNOWN_TYPE:
-            append(_remote_copy(device, node))
-            continue
-        kind = OTHER if op_type in _WAITS else OP
-        append(
-            new(Run, (kind, name, op_type, inputs, device, node.all_start_micros, node.all_end_rel_micros, "", node))
-        )
+def _op_columns(device: str, nodes: Nodes, span: range) -> Columns:
+    part, count = slice(span.start, span.stop), len(span)
+    names = nodes.names[part]
+    types, inputs = labels.parse_labels(nodes.labels[part], names)
+    kinds = [OP] * count if _WAITS.isdisjoint(types) else [OTHER if op_type in _WAITS else OP for op_type in types]
+    times_us = nodes.starts_us[part], nodes.durations_us[part]
+    return Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, span)
 
 
-def _run(kind: str, name: str, op_type: str, device: str, stream: str, node: Any) -> Run:
-    return Run(kind, name, op_type, "", device, node.all_start_micros, node.all_end_rel_micros, stream, node)
+def _run(kind: str, name: str, op_type: str, device: str, stream: str, node: _Node) -> Run:
+    return Run(kind, name, op_type, "", device, node.start_us, node.duration_us, stream, node.row)
 
 
-def _remote_copy(device: str, node: Any) -> Run:
-    match = _REMOTE_COPY.search(node.timeline_label[-2000:].rpartition("] ")[2])
+def _as_remote_copy(run: Run, node: _Node) -> Run:
+    if run.name != "RecvTensor" or run.type != labels.UNKNOWN_TYPE:
+        return run
+    match = _REMOTE_COPY.search(node.label[-2000:].rpartition("] ")[2])
     if not match:
-        return _run(COPY, node.node_name, "RecvTensor", device, "from another task", node)
+        return _run(COPY, run.name, "RecvTensor", run.device, "from another task", node)
     edge = _EDGE.match(match.group(1))
     source = f"from {labels.short_device(match.group(2))}"
-    return _run(COPY, edge.group(1) if edge else match.group(1), "RecvTensor", device, source, node)
+    return _run(COPY, edge.group(1) if edge else match.group(1), "RecvTensor", run.device, source, node)
 
 
-def _gpu_runs(device: str, streams: dict[str, list[Any]]) -> list[Run]:
+def _gpu_runs(device: str, streams: dict[str, list[_Node]]) -> list[Run]:
     """Kernels and copies stand on their own stream, and again on "stream:all" or "memcpy"."""
     by_source: dict[tuple[str, str], list[Run]] = defaultdict(list)
     for stream, nodes in streams.items():
@@ -106,8 +150,8 @@ def _gpu_runs(device: str, streams: dict[str, list[Any]]) -> list[Run]:
     return runs
 
 
-def _stream_run(device: str, stream: str, node: Any) -> Run:
-    name, label = node.node_name, node.timeline_label
+def _stream_run(device: str, stream: str, node: _Node) -> Run:
+    name, label = node.name, node.label
     op_name, op_type = labels.parse_kernel(name, label)
     if stream == "sync":
         return _run(OTHER, op_name, op_type, device, stream, node)
@@ -124,18 +168,6 @@ def _stream_run(device: str, stream: str, node: Any) -> Run:
     return _run(COPY, op_name, "Memset" if is_memset else "Memcpy" + direction, device, stream, node)
 
 
-def _host_runs(device: str, nodes: list[Any], op_names: set[str]) -> list[Run]:
-    """What the host rows hold besides repeats of the ops."""
-    runs = []
-    for node in nodes:
-        name = node.node_name
-        if name.partition(":")[0] not in op_names:
-            op_name, op_type = (name, name) if "::" in name else labels.parse_kernel(name, "")
-            runs.append(_run(OTHER, op_name, name if op_type == labels.UNKNOWN_TYPE else op_type, device, "", node))
-    return runs
-
-
-def copied_bytes(run: Run) -> int | None:
-    for output in run.node.output:
-        return output.tensor_description.allocation_description.requested_bytes
-    return labels.parse_copy_bytes(run.node.timeline_label)
+def _host_run(device: str, node: _Node) -> Run:
+    name, op_type = (node.name, node.name) if "::" in node.name else labels.parse_kernel(node.name, "")
+    return _run(OTHER, name, node.name if op_type == labels.UNKNOWN_TYPE else op_type, device, "", node)

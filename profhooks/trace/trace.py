@@ -55,12 +55,20 @@ class Trace:
         self.info = RunInfo()
         self._run_metadata = run_metadata
         self._serialized: bytes | None = None
+        self._message_class: Any = None
         self._computed: dict[Callable[[Trace], Any], Any] = {}
+
+    @classmethod
+    def from_bytes(cls, serialized: bytes, step: int | None, graph: Any, message_class: Any) -> Trace:
+        """Parses `serialized` as a `message_class` only if someone asks for `run_metadata`."""
+        trace = cls(message_class(), step, graph)
+        trace._run_metadata, trace._serialized, trace._message_class = None, serialized, message_class
+        return trace
 
     @property
     def run_metadata(self) -> Any:
         if self._run_metadata is None:
-            self._run_metadata = config_pb2.RunMetadata.FromString(self._serialized)
+            self._run_metadata = (self._message_class or config_pb2.RunMetadata).FromString(self._serialized)
         return self._run_metadata
 
     @property
@@ -100,7 +108,7 @@ class Trace:
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self), _serialized=self.serialized(), graph=self.graph_info)
-        return dict(state, _run_metadata=None, _computed={})
+        return dict(state, _run_metadata=None, _message_class=None, _computed={})
 
     def __repr__(self) -> str:
         return f"Trace(step={self.step}, fetches={self.fetches}, task={self.task!r})"
@@ -120,7 +128,7 @@ def require_trace(value: Any) -> Trace:
 
 
 def _decode(trace: Trace) -> Decoded:
-    return Decoded(trace.run_metadata.step_stats)
+    return Decoded(trace.serialized())
 
 
 def _describe_graph(trace: Trace) -> graphs.GraphInfo | None:
