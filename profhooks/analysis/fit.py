@@ -24,8 +24,23 @@ from profhooks.units import format_bytes, parse_bytes
 DEFAULT_HEADROOM = 0.25
 RESIDENT_NAME = "(resident: weights, optimiser state, input buffers)"
 _LEAST_SHARED_OPS = 0.8
+# BFC hands out chunks of up to twice the request. Over a step they come to about this much more.
+_CHUNK_SLACK = 1.06
 _LARGEST_BATCH = 2**31
 _DATA_DEPENDENT_TYPE = re.compile(r"Unique|Where|DynamicPartition|NonMaxSuppression|ListDiff|SparseFillEmptyRows")
+
+
+class _Order(NamedTuple):
+    """One trace's events in order: each one's op, and its signed size as a polynomial in the batch size."""
+
+    ops: tuple[str, ...]
+    coefficients: np.ndarray
+
+    def deltas(self, batch_size: int) -> np.ndarray:
+        return self.coefficients @ float(batch_size) ** np.arange(self.coefficients.shape[1])
+
+    def peak(self, batch_size: int) -> float:
+        return float(np.cumsum(self.deltas(batch_size)).max(initial=0))
 
 
 @dataclass(frozen=True)
@@ -34,27 +49,24 @@ class MemoryFit(Result):
     measured_bytes: dict[int, int]  # The traces' own peaks, by batch size.
     warnings: tuple[str, ...]
     _floor: Law = field(repr=False)
-    # The step's events in order: each one's op, and its signed size as a polynomial in the batch size.
-    _ops: tuple[str, ...] = field(repr=False)
-    _coefficients: np.ndarray = field(repr=False, compare=False)
-
-    def _deltas(self, batch_size: int) -> np.ndarray:
-        powers = float(whole_number("batch_size", batch_size)) ** np.arange(self._coefficients.shape[1])
-        return self._coefficients @ powers
+    # Threads order a step's ops differently each time. The order with the highest peak is the one to plan for.
+    _orders: tuple[_Order, ...] = field(repr=False, compare=False)
 
     def peak_bytes(self, batch_size: int) -> int:
         """The predicted peak, comparable with a trace's `peak_bytes`."""
-        return round(float(np.cumsum(self._deltas(batch_size)).max(initial=0)) + self._floor.at(batch_size))
+        batch_size = whole_number("batch_size", batch_size)
+        return round(max(order.peak(batch_size) for order in self._orders) + self._floor.at(batch_size))
 
     def at_peak(self, batch_size: int) -> list[Holder]:
         """What fills the predicted peak, largest first."""
-        deltas = self._deltas(batch_size)
+        batch_size = whole_number("batch_size", batch_size)
+        order = max(self._orders, key=lambda order: order.peak(batch_size))
+        deltas = order.deltas(batch_size)
         held: dict[str, float] = defaultdict(float, {RESIDENT_NAME: self._floor.at(batch_size)})
-        for op, delta in zip(self._ops, deltas[: int(np.cumsum(deltas).argmax()) + 1].tolist()):
+        for op, delta in zip(order.ops, deltas[: int(np.cumsum(deltas).argmax()) + 1].tolist()):
             held[op] += delta
-        return [
-            Holder(*item) for item in names.largest_first({op: round(size) for op, size in held.items() if size >= 1})
-        ]
+        rounded = {op: round(size) for op, size in held.items() if size >= 1}
+        return [Holder(*item) for item in names.largest_first(rounded)]
 
     def max_batch_size(self, budget_bytes: int | str, headroom: float = DEFAULT_HEADROOM) -> int:
         """The largest batch whose peak leaves `headroom`, a share of the budget, for fragmentation."""
@@ -136,25 +148,29 @@ def fit_memory(traces: Mapping[int, Trace]) -> MemoryFit:
     for sample in samples[:-1]:
         _require_one_model(sample, samples[-1])
 
-    last = samples[-1]
-    laws = _allocation_laws(samples)
-    if all(len(law.coefficients) == 1 for law in laws):
+    laws = [_allocation_laws(samples, sample) for sample in samples]
+    if all(len(law.coefficients) == 1 for law in laws[-1]):
         raise TraceError("no allocation grows between the traces; check that they were run at different batch sizes")
-    runs, replay = last.trace.decoded.runs, last.replay
-    coefficients = np.zeros((len(replay.owners), max(len(law.coefficients) for law in laws)))
-    coefficients[:, 0] = replay.deltas_bytes  # Frees of older buffers stay as they are.
-    for lifetime, law in zip(last.alive, laws):
-        coefficients[lifetime.allocated, : len(law.coefficients)] = law.coefficients
-        if lifetime.freed is not None:
-            coefficients[lifetime.freed] = -coefficients[lifetime.allocated]
     return MemoryFit(
         allocator=peak.label,
         measured_bytes={sample.batch_size: sample.peak.peak_bytes or 0 for sample in samples},
-        warnings=_warnings(samples, laws),
+        warnings=_warnings(samples, laws[-1]),
         _floor=_floor_law(samples),
-        _ops=tuple(RESIDENT_NAME if owner == OLDER_BUFFER else runs[owner].name for owner in replay.owners.tolist()),
-        _coefficients=coefficients,
+        _orders=tuple(map(_order, samples, laws)),
     )
+
+
+def _order(sample: _Sample, laws: list[Law]) -> _Order:
+    names, replay = sample.trace.decoded.columns.name, sample.replay
+    slack = _CHUNK_SLACK if "bfc" in sample.peak.name else 1
+    coefficients = np.zeros((len(replay.owners), max((len(law.coefficients) for law in laws), default=1)))
+    coefficients[:, 0] = replay.deltas_bytes  # Frees of older buffers stay as they are.
+    for lifetime, law in zip(sample.alive, laws):
+        coefficients[lifetime.allocated, : len(law.coefficients)] = np.array(law.coefficients) * slack
+        if lifetime.freed is not None:
+            coefficients[lifetime.freed] = -coefficients[lifetime.allocated]
+    ops = tuple(RESIDENT_NAME if owner == OLDER_BUFFER else names[owner] for owner in replay.owners.tolist())
+    return _Order(ops, coefficients)
 
 
 def _require_one_model(a: _Sample, b: _Sample) -> None:
@@ -180,44 +196,44 @@ def _tensor_law(samples: list[_Sample], key: _RunKey, slot: int) -> Law | None:
     return size_laws.of_tensor([sample.batch_size for sample in samples], known) if len(known) == len(samples) else None
 
 
-def _allocation_laws(samples: list[_Sample]) -> list[Law]:
-    """One for each allocation of the largest batch, whose order of events is the one replayed."""
-    last, batches = samples[-1], [sample.batch_size for sample in samples]
+def _allocation_laws(samples: list[_Sample], own: _Sample) -> list[Law]:
+    """One for each allocation of `own`."""
+    batches = [sample.batch_size for sample in samples]
     scratch_seen: Counter[int] = Counter()
     laws = []
-    for lifetime, output in zip(last.alive, last.matched):
-        key = last.keys[lifetime.owner]
+    for lifetime, output in zip(own.alive, own.matched):
+        key = own.keys[lifetime.owner]
         if output is None:
-            law = _scratch_law(samples, lifetime.owner, scratch_seen[lifetime.owner])
+            law = _scratch_law(samples, own, lifetime.owner, scratch_seen[lifetime.owner])
             scratch_seen[lifetime.owner] += 1
         else:
             law = _tensor_law(samples, key, output.slot)
-        law = law or Law((0, lifetime.bytes / last.batch_size), is_guess=True)
+        law = law or Law((0, lifetime.bytes / own.batch_size), is_guess=True)
         if key.occurrence and key not in samples[0].indexes:
             # A loop over the batch: these iterations stand for all that a larger batch adds.
-            extra = np.array([-batches[0], 1]) / (batches[-1] - batches[0])
+            extra = np.array([-batches[0], 1]) / (own.batch_size - batches[0])
             law = Law(tuple(np.convolve(law.coefficients, extra).tolist()), is_guess=True)
         laws.append(law)
     return laws
 
 
-def _scratch_law(samples: list[_Sample], owner: int, position: int) -> Law | None:
-    last, batches = samples[-1], [sample.batch_size for sample in samples]
-    key = last.keys[owner]
+def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int) -> Law | None:
+    batches = [sample.batch_size for sample in samples]
+    key = own.keys[owner]
     sizes = []
     for sample in samples:
         index = sample.run_like(key)
         sizes += [] if index is None else sample.scratch[index][position : position + 1]
-    if len(sizes) == len(samples) and last.peak.name == "cpu":  # Its records are the requests themselves.
+    if len(sizes) == len(samples) and own.peak.name == "cpu":  # Its records are the requests themselves.
         return size_laws.of_series(batches, sizes)
-    decoded = last.trace.decoded
+    decoded = own.trace.decoded
     producers = filter(None, (decoded.producer(owner, text) for text in decoded.runs[owner].inputs.split(", ")))
-    tensors = [(key, out.slot) for out in last.outputs[owner]] + [(last.keys[at], slot) for at, slot in producers]
+    tensors = [(key, out.slot) for out in own.outputs[owner]] + [(own.keys[at], slot) for at, slot in producers]
     neighbours = list(
         filter(None, (_tensor_law(samples, made_by, slot) for made_by, slot in tensors if slot is not None))
     )
     if len(sizes) < len(samples):
-        return size_laws.of_chunks(batches[-1:], last.scratch[owner][position : position + 1], neighbours)._replace(
+        return size_laws.of_chunks([own.batch_size], own.scratch[owner][position : position + 1], neighbours)._replace(
             is_guess=True
         )
     return size_laws.of_chunks(batches, sizes, neighbours)

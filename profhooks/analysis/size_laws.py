@@ -12,6 +12,7 @@ from profhooks.trace.decoded import Output
 from profhooks.trace.graph import element_count
 
 _CHUNK_ROUNDING_BYTES = 256
+_WORKSPACE_RATIO = 16
 
 
 class Law(NamedTuple):
@@ -78,8 +79,12 @@ def of_chunks(batches: Sequence[int], chunks: Sequence[int], neighbours: Sequenc
 
     constant = Law((min(chunks),))
     proportional = Law((0, min(chunk / batch for batch, chunk in zip(batches, chunks))))
-    for candidates in (neighbours, (constant, proportional)):
-        best = min(candidates, key=slack, default=None)
-        if best is not None and slack(best) < math.inf:
-            return best
+    like_neighbour = min(neighbours, key=slack, default=None)
+    if like_neighbour is not None and slack(like_neighbour) < math.inf:
+        return like_neighbour
+    # A buffer that dwarfs the op's tensors is a workspace of fixed size, if the chunks allow that.
+    is_workspace = min(chunks) > _WORKSPACE_RATIO * max((law.at(batches[-1]) for law in neighbours), default=math.inf)
+    best = constant if is_workspace and slack(constant) < math.inf else min(constant, proportional, key=slack)
+    if slack(best) < math.inf:
+        return best._replace(is_guess=not is_workspace and max(slack(constant), slack(proportional)) < math.inf)
     return of_series(batches, chunks)._replace(is_guess=True)

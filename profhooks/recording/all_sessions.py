@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterator
 from tensorflow.python.client.session import BaseSession
 
 from profhooks.log import logger
-from profhooks.recording.watch import Call, Watcher, is_hooked, is_users_call, watched_call
+from profhooks.recording.watch import CALLER, Call, Watcher, is_users_call, watched_call
 
 
 class _Subscription:
@@ -61,7 +61,7 @@ def _watchers(session: Any) -> list[Watcher]:
 
 
 def _run(session: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
-    call = Call(fetches["caller"] if is_hooked(fetches) else fetches, fetches, feed_dict, options)
+    call = Call(fetches.get(CALLER, fetches) if type(fetches) is dict else fetches, fetches, feed_dict, options)
     return watched_call(_watchers(session), _originals["run"].__get__(session), call, run_metadata)
 
 

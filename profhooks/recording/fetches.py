@@ -19,11 +19,14 @@ _READ_TYPES = frozenset({"VariableV2", "Variable", "VarHandleOp", "ReadVariableO
 
 def key_of(fetches: Any) -> Any:
     """Equal for the same fetches. It goes by identity, since TensorFlow 2's tensors need not hash."""
-    if isinstance(fetches, (list, tuple)):
-        return tuple([key_of(item) for item in fetches])
     if isinstance(fetches, dict):
-        return tuple([key_of(item) for item in fetches.values()])
-    return fetches if isinstance(fetches, str) else id(fetches)
+        fetches = fetches.values()
+    elif not isinstance(fetches, (list, tuple)):
+        return fetches if isinstance(fetches, str) else id(fetches)
+    key = []
+    for item in fetches:
+        key.append(key_of(item) if isinstance(item, (list, tuple, dict, str)) else id(item))
+    return tuple(key)
 
 
 def _ops(fetches: Any, graph: Any) -> Iterator[Any]:

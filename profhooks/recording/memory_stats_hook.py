@@ -15,7 +15,7 @@ from profhooks.recording.process import rss_bytes
 from profhooks.recording.session_hook import WatchingHook
 from profhooks.recording.step_counter import StepCounter
 from profhooks.recording.task import current_task
-from profhooks.recording.watch import Call, Outcome, Ticket, Watcher
+from profhooks.recording.watch import Call, Ticket, Watcher
 from profhooks.schedule import DEFAULT_EVERY_N_STEPS, Schedule
 from profhooks.sinks.memory_stats import MemoryStatsFiles, MemoryStatsLog
 from profhooks.trace.store import FORMAT_VERSION
@@ -94,9 +94,9 @@ class _StatsWatcher(Watcher):
         if is_due or self._due_step is None:
             self._due_step = self._schedule.next_step(step + 1)
         self._check_at_run = run + self._counter.runs_to_skip(self._due_step - step)
-        return Ticket(step) if is_due else None
+        return (step, None) if is_due else None
 
-    def after(self, state: Any, outcome: Outcome) -> None:
+    def after(self, state: Any, start_secs: float, end_secs: float, serialized: bytes | None) -> None:
         if not self._records.has_room():
             self.warn_once("full", "Memory records are being skipped, because writing them is behind.")
             return

@@ -144,10 +144,27 @@ class Pacer:
         return position
 
     def note_untraced(self, stream: Stream, start_secs: float, end_secs: float, steps: int = 1) -> None:
-        stream.timer.add(start_secs, end_secs, steps)
+        stream.timer.add(stream.runs, start_secs, end_secs, steps)
         # The writer slows the steps beside it, and must not trigger traces of its own making.
         if self._watches_slow_steps and not self.recorder.writer.is_busy and stream.timer.turned_slow():
             stream.owed_traces = self._schedule.burst_steps
+
+    def count_ahead(self, stream: Stream, most: int) -> int:
+        """Counts up to `most` coming runs of `stream` that cannot be due, and returns how many."""
+        with self._lock:
+            is_idle = not self._is_active or self.recorder.is_spent
+            if not is_idle and (stream.owed_traces or self._watches_slow_steps):
+                return 0
+            count = most if is_idle else int(max(0, min(most, stream.check_at_run - self.counter.runs)))
+            self.counter.runs += count
+            stream.runs += count
+            return count
+
+    def count_back(self, stream: Stream) -> None:
+        """Takes back one run that `count_ahead` counted and that did not happen."""
+        with self._lock:
+            self.counter.runs -= 1
+            stream.runs -= 1
 
     def defer(self, stream: Stream) -> None:
         """Moves a trace that was granted, and came to nothing, to the next run."""

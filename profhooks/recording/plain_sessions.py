@@ -14,7 +14,7 @@ from profhooks.recording.all_sessions import watch_all_sessions
 from profhooks.recording.cupti import safe_trace_level
 from profhooks.recording.options import TRACE_LEVELS
 from profhooks.recording.session_hook import WatchingHook
-from profhooks.recording.watch import Call, Outcome, Ticket, Watcher
+from profhooks.recording.watch import Call, Ticket, Watcher
 from profhooks.trace.trace import RunInfo, Trace
 
 
@@ -65,11 +65,11 @@ class _CaptureWatcher(Watcher):
         if self.global_step is None:
             step = self._runs
         self._runs += 1
-        return Ticket((step, fetching.names_of(call.fetches, self.graph)), self._options)
+        return (step, fetching.names_of(call.fetches, self.graph)), self._options
 
-    def after(self, state: Any, outcome: Outcome) -> None:
+    def after(self, state: Any, start_secs: float, end_secs: float, serialized: bytes | None) -> None:
         step, names = state
-        run_secs = outcome.end_secs - outcome.start_secs
-        trace = Trace.from_bytes(outcome.serialized, step, self.graph, tf.compat.v1.RunMetadata)
+        run_secs = end_secs - start_secs
+        trace = Trace.from_bytes(serialized or b"", step, self.graph, tf.compat.v1.RunMetadata)
         trace.info = RunInfo(names, unix_time_secs=time.time() - run_secs, run_wall_us=round(run_secs * 1e6))
         self._traces.append(trace)

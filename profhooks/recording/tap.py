@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
-import threading
+from threading import get_ident
 from typing import Any, Hashable
 
-from profhooks.recording.watch import Call, Watcher, is_hooked, is_users_call, watched_call
+from profhooks.recording.fetches import key_of
+from profhooks.recording.pacer import clock
+from profhooks.recording.watch import CALLER, Call, Watcher, is_users_call, watched_call
 
 _ATTRIBUTE = "_profhooks_tap"
 
@@ -18,7 +20,6 @@ class Tap:
         self.watchers: dict[Hashable, Watcher] = {}
         # Watchers of every run. The others see only runs that their hook's `before_run` announced.
         self.always: list[Watcher] = []
-        self.announced: dict[int, list[Watcher]] = {}  # By thread.
         session.run, session.close = self._run, self._close
         setattr(session, _ATTRIBUTE, self)
 
@@ -26,21 +27,10 @@ class Tap:
     def of(session: Any) -> Tap | None:
         return getattr(session, _ATTRIBUTE, None)
 
-    def announce(self, watcher: Watcher) -> None:
-        announced = self.announced.setdefault(threading.get_ident(), [])
-        if watcher not in announced:
-            announced.append(watcher)
-
-    def withdraw(self, watcher: Watcher) -> bool:
-        """True if the run that `watcher` announced never came through here."""
-        announced = self.announced.get(threading.get_ident())
-        if not announced or watcher not in announced:
-            return False
-        announced.remove(watcher)
-        return True
-
     def remove(self, key: Hashable) -> None:
-        watcher = self.watchers.pop(key, None)
+        # Replaced, not changed: another thread may be going through them.
+        watcher = self.watchers.get(key)
+        self.watchers = {other: each for other, each in self.watchers.items() if other != key}
         self.always = [other for other in self.always if other is not watcher]
         session = self._session
         # If someone has wrapped the session since, their wrapper calls ours, so it must stay.
@@ -52,28 +42,40 @@ class Tap:
                 else:
                     setattr(session, name, original)
         if watcher is not None:
+            watcher.is_finished = True
             watcher.guarded(watcher.finish)
-
-    def _inner(self, name: str) -> Any:
-        # Looked up each time, since `capture()` patches the class.
-        return self._replaced[name] or getattr(type(self._session), name).__get__(self._session)
 
     def _run(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None, **more: Any
     ) -> Any:
-        run = functools.partial(self._inner("run"), **more) if more else self._inner("run")
-        watchers = self.always if self.always and is_users_call() else []
+        # Looked up each time, since `capture()` patches the class.
+        run = self._replaced["run"] or type(self._session).run.__get__(self._session)
+        if more:
+            run = functools.partial(run, **more)
+        watchers = self.always[:] if self.always and is_users_call() else []
         own_fetches = fetches
-        if is_hooked(fetches):
-            own_fetches = fetches["caller"]
-            watchers = watchers + self.announced.pop(threading.get_ident(), [])
+        if type(fetches) is dict and CALLER in fetches:
+            own_fetches, thread = fetches[CALLER], get_ident()
+            for watcher in self.watchers.values():
+                if thread in watcher.announced:
+                    watcher.announced.remove(thread)
+                    watchers.append(watcher)
         if not watchers:
             return run(fetches, feed_dict, options, run_metadata)
+        watcher = watchers[0]
+        has_pass = watcher.passes and len(watchers) == 1 and options is None and key_of(fetches) == watcher.pass_key
+        state = has_pass and clock() < watcher.pass_until_secs and watcher.take_pass()
+        if state:
+            try:
+                return run(fetches, feed_dict, None, run_metadata)
+            except BaseException as error:
+                watcher.guarded(watcher.failed, state, error)
+                raise
         return watched_call(watchers, run, Call(own_fetches, fetches, feed_dict, options), run_metadata)
 
     def _close(self) -> None:
         try:
-            self._inner("close")()
+            (self._replaced["close"] or type(self._session).close.__get__(self._session))()
         finally:
             for key in list(self.watchers):
                 self.remove(key)

@@ -11,13 +11,17 @@ from profhooks.recording import fetches as fetching
 from profhooks.recording.cupti import safe_trace_level
 from profhooks.recording.pacer import Pacer, Stream, clock
 from profhooks.recording.recorder import Recorder
-from profhooks.recording.watch import Call, Outcome, Ticket, Watcher
+from profhooks.recording.watch import Call, Ticket, Watcher
 from profhooks.trace.trace import Trace
 
 # Gradient accumulation holds the global step still for several runs.
 _PATIENCE_RUNS = 16
 # A program that builds new ops for each run must not grow these tables without end.
 _MOST_KEYS = 2048
+# Watching a run costs a tenth of a step this short, so most of those that cannot be due go unwatched.
+_TINY_STEP_SECS = 0.002
+_MOST_PASSES = 15
+_PASS_LIFE_SECS = 0.02  # So that the clock and requests are heeded if the loop pauses.
 
 
 class TraceWatcher(Watcher):
@@ -48,15 +52,22 @@ class TraceWatcher(Watcher):
         return self._pacer
 
     def before(self, call: Call) -> Ticket | None:
-        key = (fetching.key_of(call.all_fetches), call.feeds and frozenset(map(fetching.key_of, call.feeds)) or None)
+        key = fetching.key_of([*call.feeds, call.all_fetches] if call.feeds else call.all_fetches)
+        if self.passes:
+            self._return_passes()
         known = self._executors.get(key)
         stream = known[0] if known else self._first_run(key, call)
         if stream is None:
-            return Ticket((None, None, True))
+            return (None, None, True, None), None
         if call.options is not None:
             self.timeout_ms = call.options.timeout_in_ms
         step = self.pacer.step_to_trace(stream, known is None, clock())
-        return Ticket((stream, step, known is None), self._untraced_options if step is None else self._options())
+        return (
+            stream,
+            step,
+            known is None,
+            call.all_fetches,
+        ), self._untraced_options if step is None else self._options()
 
     def _first_run(self, key: Any, call: Call) -> Stream | None:
         if len(self._executors) >= _MOST_KEYS:
@@ -73,29 +84,33 @@ class TraceWatcher(Watcher):
         if self._trace_options is None:
             options = self._recorder.options
             self._trace_options = tf.compat.v1.RunOptions(
-                trace_level=safe_trace_level(options.trace_level, self.session, self.warn_once),
+                trace_level=safe_trace_level(options.trace_level, self.session(), self.warn_once),
                 output_partition_graphs=options.partition_graphs,
                 report_tensor_allocations_upon_oom=options.report_tensors_on_oom,
             )
         return self._trace_options
 
-    def after(self, state: Any, outcome: Outcome) -> None:
-        stream, step, is_cold = state
-        if stream is None:
-            return
-        if not is_cold and not outcome.was_traced:
-            self.pacer.note_untraced(stream, outcome.start_secs, outcome.end_secs)
-            return
-        stream.timer.skip()
+    def after(self, state: Any, start_secs: float, end_secs: float, serialized: bytes | None) -> None:
+        stream, step, is_cold, fetches = state
+        if not is_cold and serialized is None:
+            self.pacer.note_untraced(stream, start_secs, end_secs)
+            if end_secs - start_secs < _TINY_STEP_SECS and self._untraced_options is None and not self.passes:
+                self.pass_key, self.pass_until_secs = fetching.key_of(fetches), end_secs + _PASS_LIFE_SECS
+                self.passes += [state] * self.pacer.count_ahead(stream, _MOST_PASSES)
+        elif stream is not None:
+            stream.timer.skip()
         if step is not None:
-            make_trace = functools.partial(
-                Trace.from_bytes, outcome.serialized, step, self.graph, tf.compat.v1.RunMetadata
-            )
-            info = self.pacer.run_info(stream, outcome.end_secs - outcome.start_secs)
-            self._recorder.submit(make_trace, info, len(outcome.serialized))
+            data = serialized or b""
+            make_trace = functools.partial(Trace.from_bytes, data, step, self.graph, tf.compat.v1.RunMetadata)
+            self._recorder.submit(make_trace, self.pacer.run_info(stream, end_secs - start_secs), len(data))
+
+    def _return_passes(self) -> None:
+        for stream, *_ in iter(self.take_pass, None):
+            self.pacer.count_back(stream)
 
     def failed(self, state: Any, error: BaseException) -> None:
-        stream, step, _ = state
+        stream, step, *_ = state
+        self._return_passes()
         self._is_recovering = isinstance(error, (tf.errors.AbortedError, tf.errors.UnavailableError))
         if step is not None:
             self.pacer.defer(stream)
@@ -105,4 +120,5 @@ class TraceWatcher(Watcher):
             self._recorder.report_oom(error.message, step, self.pacer.task.name, self.graph)
 
     def finish(self) -> None:
+        self._return_passes()
         self.pacer.finish(explain=not self._is_recovering)

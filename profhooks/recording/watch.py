@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Sequence, Tuple
 
 import tensorflow as tf
 
@@ -18,12 +18,13 @@ from profhooks.recording.pacer import clock
 from profhooks.trace.columns import without_step_stats
 
 _local = threading.local()
-
-
-# These three are made for every run, so they are plain classes: named tuples take twice as long to build.
+# A MonitoredSession passes on a dictionary, with the caller's own fetches under this key.
+CALLER = "caller"
 
 
 class Call:
+    """One `Session.run`. It is made for every run, and a named tuple takes twice as long to build."""
+
     __slots__ = ("fetches", "all_fetches", "feeds", "options")
 
     def __init__(self, fetches: Any, all_fetches: Any, feeds: Any, options: Any) -> None:
@@ -33,22 +34,8 @@ class Call:
         self.options = options
 
 
-class Ticket:
-    __slots__ = ("state", "options")
-
-    def __init__(self, state: Any, options: Any = None) -> None:
-        self.state = state
-        self.options = options  # The `RunOptions` that the watcher wants for this run.
-
-
-class Outcome:
-    __slots__ = ("start_secs", "end_secs", "was_traced", "serialized")
-
-    def __init__(self, start_secs: float, end_secs: float, was_traced: bool, serialized: bytes) -> None:
-        self.start_secs = start_secs
-        self.end_secs = end_secs
-        self.was_traced = was_traced
-        self.serialized = serialized  # The RunMetadata, if a watcher asked for a trace.
+# A watcher's own note on a run, and the `RunOptions` that it wants for it, or None.
+Ticket = Tuple[Any, Any]
 
 
 class _RawMetadata:
@@ -71,23 +58,26 @@ class Watcher:
     """Follows one session. Whatever it raises is logged, and never reaches training."""
 
     def __init__(self, session: Any, warn_once: WarnOnce) -> None:
-        self._session = weakref.ref(session)
+        self.session: Any = weakref.ref(session)
         self.graph = session.graph
         self.warn_once = warn_once
         self.global_step: Any = None
         self.timeout_ms = 0
+        self.announced: set[int] = set()  # The threads whose next hooked run is this watcher's to see.
+        self.is_finished = False
+        # Runs of the fetches with this key may go unwatched, one for each pass. A pass is the state to fail with.
+        self.pass_key: Any = None
+        self.pass_until_secs = 0.0
+        self.passes: list[Any] = []
         # By thread, the ticket and start of each run under way. Set only if its runs bypass the tap.
         self.direct_runs: dict[int, tuple[Ticket | None, float]] | None = None
-
-    @property
-    def session(self) -> Any:
-        return self._session()
 
     def before(self, call: Call) -> Ticket | None:
         """None leaves the run alone."""
         raise NotImplementedError
 
-    def after(self, state: Any, outcome: Outcome) -> None:
+    def after(self, state: Any, start_secs: float, end_secs: float, serialized: bytes | None) -> None:
+        """`serialized` is the RunMetadata: empty if only the caller asked for a trace, None if nobody did."""
         raise NotImplementedError
 
     def failed(self, state: Any, error: BaseException) -> None:
@@ -96,11 +86,17 @@ class Watcher:
     def finish(self) -> None:
         pass
 
+    def take_pass(self) -> Any:
+        try:
+            return self.passes.pop()
+        except IndexError:  # Another thread took the last.
+            return None
+
     def read_global_step(self) -> int | None:
         """In a run of its own: fetched beside the train op, it comes before or after the increment at random."""
         options = tf.compat.v1.RunOptions(timeout_in_ms=self.timeout_ms) if self.timeout_ms > 0 else None
         try:
-            return int(unwatched(self.session.run, self.global_step, options=options))
+            return int(unwatched(self.session().run, self.global_step, options=options))
         except (tf.errors.OpError, TypeError, ValueError):
             return None  # Not yet initialised, or the run that follows will report the same fault.
 
@@ -129,11 +125,6 @@ def is_users_call() -> bool:
     return not getattr(_local, "is_ours", False) and not fetching.on_service_thread()
 
 
-def is_hooked(fetches: Any) -> bool:
-    """Whether a MonitoredSession made this call. It puts the caller's fetches under one key."""
-    return type(fetches) is dict and "caller" in fetches
-
-
 def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Call, run_metadata: Any) -> Any:
     """`run` takes the arguments of `Session.run`."""
     tickets = []
@@ -142,10 +133,11 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Cal
         try:
             ticket = watcher.before(call)
             if ticket is not None:
-                tickets.append((watcher, ticket.state))
-                if ticket.options is not None:
-                    options = _merged(options, ticket.options)
-                    if ticket.options.trace_level:
+                state, wanted = ticket
+                tickets.append((watcher, state))
+                if wanted is not None:
+                    options = _merged(options, wanted)
+                    if wanted.trace_level:
                         # Someone else's wrapper may expect the real thing.
                         is_tensorflows = getattr(run, "__module__", "").endswith("python.client.session")
                         ours = _RawMetadata() if is_tensorflows else tf.compat.v1.RunMetadata()
@@ -159,14 +151,15 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Cal
         for watcher, state in tickets:
             watcher.guarded(watcher.failed, state, error)
         raise
-    outcome = Outcome(start_secs, clock(), options is not None and options.trace_level > 0, b"")
+    end_secs = clock()
+    serialized = b"" if options is not None and options.trace_level else None
     if ours is not None:
-        outcome.serialized = ours.SerializeToString()
+        serialized = ours.SerializeToString()
         if run_metadata is not None:
-            _hand_back(outcome.serialized, run_metadata, call.options)
+            _hand_back(serialized, run_metadata, call.options)
     for watcher, state in tickets:
         try:
-            watcher.after(state, outcome)
+            watcher.after(state, start_secs, end_secs, serialized)
         except Exception as error:
             watcher.report_fault(error)
     return result

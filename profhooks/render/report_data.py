@@ -69,6 +69,7 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
                 "label": group.label,
                 "traces": len(group.members),
                 "wall_us": plain(group.wall_us),
+                "slowest": plain(group.ops[0]) if group.ops else None,
                 "untraced_step_us": group.untraced_step_us,
                 "examples_per_sec": group.examples_per_sec,
             }

@@ -24,7 +24,7 @@ function showAnswer() {
     card("step-time", report.groups.length > 1 ? `Step time of ${group.label}` : "Step time", formatUs(wall.median), range),
     group.untraced_step_us !== null && card("untraced-time", "Untraced step", formatUs(group.untraced_step_us), rate),
     card("peak-memory", peak?.resident_bytes === null ? "Peak memory, at least" : "Peak memory", formatBytes(peak?.peak_bytes), peakNote ?? "the traces hold no allocator figures"),
-    card("finding-count", "Findings", String(report.findings.length), report.findings.length ? "each with its evidence, below" : "no input wait, slow transfer, dominant op or leak"),
+    group.slowest && card("slowest-op", "Slowest op", formatUs(group.slowest.median_us), group.slowest.name),
   ]);
   fill(byId("findings"), {}, report.findings.map((finding) => {
     const target = ["memory_growth", "straggler"].includes(finding.kind) ? "history" : "step";
@@ -37,6 +37,9 @@ function showAnswer() {
       element("p", {}, element("strong", {}, `${kind}. `), `${finding.message} `, element("a", { href: `#${target}`, onclick }, "See the evidence")),
       element("p", { class: "note" }, `Try: ${finding.advice}`));
   }));
+  if (!report.findings.length) {
+    byId("findings").append(element("div", { class: "finding clear" }, element("strong", {}, "No findings. "), "Nothing that these traces show crosses a threshold."));
+  }
   byId("subtitle").textContent = `profhooks · ${plural(report.trace_count, "trace")}`;
   byId("omissions").textContent = report.omissions.join(" ");
   byId("history").hidden = report.trace_count < 2;

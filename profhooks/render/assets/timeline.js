@@ -227,11 +227,10 @@ class Timeline {
     pen.fillRect(0, yOf(allocator.floor_bytes), this.width, MEMORY_PX);
     pen.globalAlpha = 1;
     pen.stroke(curve);
-    if (allocator.floor_bytes) {
-      pen.fillText(`${allocator.resident_bytes === null ? "variables" : "resident"} ${formatBytes(allocator.floor_bytes)}`, 4, bottom - 4);
-    }
+    const floor = allocator.floor_bytes ? `, ${formatBytes(allocator.floor_bytes)} of it ${allocator.resident_bytes === null ? "variables" : "resident"}` : "";
+    const lead = allocator.label.startsWith("GPU") ? "  ·  a GPU op allocates as it is dispatched, ahead of its kernels" : "";
     pen.fillStyle = ink;
-    pen.fillText(`Memory  ·  ${allocator.label}  ·  peak ${formatBytes(allocator.peak_bytes)}`, 2, this.memoryTop - 4);
+    pen.fillText(`Memory  ·  ${allocator.label}  ·  peak ${formatBytes(allocator.peak_bytes)}${floor}${lead}`, 2, this.memoryTop - 4);
     if (this.momentUs !== null) pen.fillRect(this.xOf(this.momentUs), AXIS_PX, 1.5, bottom);
     pen.fillStyle = red;
     pen.beginPath();

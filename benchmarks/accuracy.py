@@ -1,0 +1,126 @@
+"""Peak memory by each tool beside the allocator's own figure, and predictions beside measurements.
+
+python benchmarks/accuracy.py        (TensorFlow 2.5 or later, for the allocator's figures)
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+
+sys.path.insert(0, os.path.join(os.path.dirname(os.path.abspath(__file__)), os.pardir, "tests"))
+
+# The allocator is chosen when TensorFlow starts, so each gets a process of its own.
+ALLOCATORS = {"BFC": {"TF_CPU_ALLOCATOR_USE_BFC": "true"}, "cpu": {"TF_CPU_ALLOCATOR_USE_BFC": "false"}}
+STEPS = 15
+FITTED_BATCHES, PREDICTED_BATCH = (2, 4), 64
+
+
+def timeline_peak(metadata) -> int:
+    from tensorflow.python.client.timeline import Timeline
+
+    events = json.loads(Timeline(metadata.step_stats).generate_chrome_trace_format(show_memory=True))["traceEvents"]
+    return max(value for event in events if event["ph"] == "C" for value in event["args"].values())
+
+
+def tfprof_peak(graph, metadata) -> int:
+    import tensorflow.compat.v1 as tf
+
+    options = tf.profiler.ProfileOptionBuilder(tf.profiler.ProfileOptionBuilder.time_and_memory()).with_empty_output()
+    return tf.profiler.profile(graph, metadata, cmd="scope", options=options.build()).total_peak_bytes
+
+
+def error(value: float, truth: float) -> str:
+    return f"{value / truth - 1:+.1%}"
+
+
+@contextlib.contextmanager
+def training(model):
+    import tensorflow.compat.v1 as tf
+
+    import profhooks
+
+    with tf.Graph().as_default():
+        train_op, feeds = model()
+        with tf.Session() as session:
+            session.run(tf.global_variables_initializer())
+
+            def step(batch_size):
+                with profhooks.capture() as traces:
+                    session.run(train_op, feeds(batch_size))
+                return traces[0]
+
+            for _ in range(2):
+                step(2)
+            yield train_op, step
+
+
+def peak_of(trace):
+    import profhooks
+
+    return profhooks.analyze_memory(trace).allocators[0]
+
+
+def measurements(models) -> None:
+    import tensorflow as tf
+
+    allocator = tf.config.experimental
+    print(f"The step's peak at batch 32 under BFC: the median error over {STEPS} steps, and our exact steps")
+    print(f"  {'model':<14}{'allocator':>12}{'ours':>9}{'exact':>8}{'Timeline':>10}{'tfprof':>10}")
+    for model in models:
+        rows = []
+        with training(model) as (train_op, step):
+            for _ in range(STEPS):
+                allocator.reset_memory_stats("CPU:0")
+                before = allocator.get_memory_info("CPU:0")["current"]
+                trace = step(32)
+                truth = allocator.get_memory_info("CPU:0")["peak"] - before
+                peaks = peak_of(trace).step_peak_bytes, timeline_peak(trace.run_metadata)
+                rows.append(
+                    (truth, *(peak / truth for peak in (*peaks, tfprof_peak(train_op.graph, trace.run_metadata))))
+                )
+        truth, *ratios = map(statistics.median, zip(*rows))
+        ours, timeline, tfprof = (error(ratio, 1) for ratio in ratios)
+        exact = f"{sum(row[1] == 1 for row in rows)}/{STEPS}"
+        print(f"  {model.__name__:<14}{truth:>12}{ours:>9}{exact:>8}{timeline:>10}{tfprof:>10}", flush=True)
+
+
+def predictions(models, allocator: str) -> None:
+    import profhooks
+
+    print(f"The peak at batch {PREDICTED_BATCH} under {allocator}, from batches {FITTED_BATCHES}: {STEPS} fits")
+    print(f"  {'model':<14}{'measured':>12}{'median':>9}{'worst':>9}{'Grappler':>10}  flagged")
+    for model in models:
+        with training(model) as (train_op, step):
+            fits = [profhooks.fit_memory({batch: step(batch) for batch in FITTED_BATCHES}) for _ in range(STEPS)]
+            truth = statistics.median(peak_of(step(PREDICTED_BATCH)).peak_bytes for _ in range(STEPS))
+            (static,) = profhooks.estimate_memory(train_op, PREDICTED_BATCH).peak_bytes.values()
+        fitted = [fit.peak_bytes(PREDICTED_BATCH) for fit in fits]
+        median, worst = error(statistics.median(fitted), truth), error(max(fitted, key=lambda f: abs(f - truth)), truth)
+        flagged = "yes" if any("resident" not in warning for warning in fits[0].warnings) else "no"
+        print(
+            f"  {model.__name__:<14}{truth:>12}{median:>9}{worst:>9}{error(static, truth):>10}  {flagged}", flush=True
+        )
+
+
+def main() -> None:
+    if len(sys.argv) == 1:
+        for name, variables in ALLOCATORS.items():
+            environment = {**os.environ, **variables, "TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3"}
+            subprocess.run([sys.executable, __file__, name], env=environment, check=True)
+        return
+    import models
+    import tensorflow as tf
+
+    chosen = [*models.EXACT_MODELS, models.embedding]
+    if sys.argv[1] == "BFC" and hasattr(tf.config.experimental, "reset_memory_stats"):
+        measurements(chosen)
+    predictions(chosen, sys.argv[1])
+
+
+if __name__ == "__main__":
+    main()
