@@ -1,0 +1,79 @@
+import json
+
+import models
+import numpy as np
+import pytest
+import support
+import synthetic
+import tensorflow.compat.v1 as tf
+from synthetic import op
+
+import profhooks
+
+
+@pytest.mark.parametrize("allocator, tolerance", [(support.PLAIN, 0.02), (support.BFC, 0.15)], ids=["plain", "bfc"])
+def test_batches_2_and_4_predict_batch_64(allocator, tolerance):
+    results = support.scenario("fit_truth.py", env=allocator)
+    assert "depend on the data" in results.pop("embedding")["warnings"]
+    for name, result in results.items():
+        assert result["fitted"] == pytest.approx(result["measured"], rel=tolerance), name
+
+
+@pytest.mark.parametrize("model", ["mlp", "attention"])
+def test_the_recommended_batch_trains_under_a_real_limit(model):
+    result = support.scenario("fit_under_limit.py", model, env={**support.BFC, "TF_CPU_BFC_MEM_LIMIT_IN_MB": "128"})
+    assert (result["trains"], result["twice_trains"]) == (True, False), result
+
+
+def two_phases(batch):
+    """A fixed 1,000 bytes, and after they are freed, 100 bytes an example."""
+    rows = [
+        op("fixed", 0, 5, records=[(1, 1000), (4, -1000)]),
+        op("grows", 5, 5, records=[(6, 100 * batch), (9, -100 * batch)]),
+    ]
+    return synthetic.trace(rows, batch, batch_size=batch)
+
+
+def test_a_peak_that_moves_is_found():
+    fit = profhooks.fit_memory({2: two_phases(2), 4: two_phases(4)})
+    assert [fit.peak_bytes(batch) for batch in (4, 10, 64)] == [1000, 1000, 6400]
+    assert (fit.at_peak(4), fit.at_peak(64)) == ([("fixed", 1000)], [("grows", 6400)])
+    assert (fit.max_batch_size(10_050, headroom=0), fit.max_batch_size("10kB", headroom=0.5)) == (100, 50)
+    with pytest.raises(profhooks.TraceError, match="no batch fits"):
+        fit.max_batch_size(900)
+
+
+@pytest.mark.parametrize("is_flat", [False, True])
+def test_square_growth_is_fitted_and_flagged(graph, is_flat):
+    x = tf.placeholder(tf.float32, [None, 1])
+    pairs = tf.random.uniform([tf.size(x) ** 2]) if is_flat else tf.matmul(x, x, transpose_b=True)
+    fit = profhooks.fit_memory({batch: support.trace_of(pairs, {x: np.ones([batch, 1])}) for batch in (2, 4)})
+    assert fit.peak_bytes(1000) == pytest.approx(4 * 1000**2, rel=0.01)
+    assert "faster than linearly" in fit.warnings[0]
+
+
+def test_traces_that_cannot_be_fitted():
+    def trace(width, batch):
+        with tf.Graph().as_default():
+            train_op, feeds = models.mlp(width)
+            return support.trace_of(train_op, feeds(batch))
+
+    small = trace(8, 2)
+    for other, cause in (
+        ({}, "two or more"),
+        ({4: trace(16, 4)}, "different models"),
+        ({4: small}, "no allocation grows"),
+    ):
+        with pytest.raises(profhooks.TraceError, match=cause):
+            profhooks.fit_memory({2: small, **other})
+
+
+def test_the_command_fits_saved_traces(tmp_path, command):
+    folders = [synthetic.save(tmp_path / f"batch{batch}", [two_phases(batch)]) for batch in (2, 4)]
+    for paths in ([tmp_path], [f"2={folders[0]}", f"4={folders[1]}"]):
+        result = json.loads(command("predict", *paths, "--budget", "1MB", "--headroom", "10", "--json")[1])
+        assert (result["max_batch_size"], result["peak_bytes"]) == (9000, 900_000)
+    output = command("predict", tmp_path, "--budget", "1MB", "--plot", tmp_path / "fit.svg")[1]
+    assert "25% headroom" in output and "7500" in output
+    assert "budget" in (tmp_path / "fit.svg").read_text()
+    assert command("predict", folders[0], "--budget", "1MB")[0] == 2

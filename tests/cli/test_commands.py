@@ -1,0 +1,146 @@
+import csv
+import io
+import json
+import os
+import pty
+import random
+import sys
+
+import pytest
+import synthetic
+from synthetic import op
+
+from profhooks.analysis.diff import diff_traces
+from profhooks.cli import common
+
+AWKWARD = '=HYPERLINK("x"),\x1b[2J$a$\n' + "long/" * 40
+
+
+def job(durations_us, size=1000, extra=()):
+    return [
+        synthetic.trace([op("net/a", 0, us, records=[(1, size), (2, -size)]), *extra], step, fetches=("train",))
+        for step, us in enumerate(durations_us)
+    ]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return synthetic.save(
+        tmp_path / "job", job([5000, 7000, 6000], extra=[op(AWKWARD, 0, 9, records=[(1, 5), (2, -5)])])
+    )
+
+
+def test_json_has_the_promised_keys(folder, command):
+    summary, memory = (json.loads(command(name, folder, "--json")[1]) for name in ("summary", "memory"))
+    trace, (allocator,) = summary["traces"][0], memory["traces"][0]["allocators"]
+    assert [trace[key] for key in ("step", "wall_us", "gpu_kernels", "gpu_kernel_us")] == [0, 5000, 0, 0]
+    assert [trace["ops"][0][key] for key in ("name", "type", "device", "count", "total_us")] == [
+        "net/a",
+        "Op",
+        synthetic.CPU,
+        1,
+        5000,
+    ]
+    assert trace["critical_path"].keys() >= {"total_us", "ops"}
+    assert summary["findings"][0].keys() >= {"kind", "message"} and memory["findings"] == []
+    keys = ("name", "task", "devices", "step_peak_bytes", "resident_bytes", "peak_bytes")
+    assert [allocator[key] for key in keys] == ["cpu", synthetic.TASK, [synthetic.CPU], 1005, None, 1005]
+    assert [(held["op"], held["bytes"]) for held in allocator["at_peak"]] == [("net/a", 1000), (AWKWARD, 5)]
+
+
+@pytest.mark.parametrize("name", ["summary", "memory"])
+@pytest.mark.parametrize("columns", [60, 100])
+def test_text_fits_the_terminal(folder, command, monkeypatch, name, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    output = command(name, folder)[1]
+    assert max(map(len, output.splitlines())) <= columns and "\x1b" not in output and "net/a" in output
+
+
+def test_top_by_and_csv(folder, command):
+    output = command("summary", folder, "--by", "scope", "--top", 1)[1]
+    assert (
+        "6.00 ms (median; 5.00 ms to 7.00 ms)" in output and "... and 40 more" in output and "Slowest ops" not in output
+    )
+    for name, key in (("summary", "name"), ("memory", "op")):
+        rows = list(csv.DictReader(io.StringIO(command(name, folder, "--csv")[1])))
+        assert [row[key] for row in rows] == ["net/a", "'" + AWKWARD] * 3
+
+
+def test_plots(folder, tmp_path, command):
+    assert [command("memory", folder, "--plot", tmp_path / name)[0] for name in ("a.png", "a.svg", "a.doc")] == [
+        0,
+        0,
+        2,
+    ]
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+    assert all(text in (tmp_path / "a.svg").read_text() for text in ("over training", "peak 1005 B", "1000 B  net/a"))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "sumary x",
+        "summary",
+        "summary {} --top 0",
+        "memory {} --step 9",
+        "chrome {}",
+        "diff {} {} --max-time-increase nan",
+    ]
+    + [
+        "chrome {}/trace-0.pb -o {}/trace-0.pb",
+        "report {} -o {}",
+        "run --output-dir {} missing.py",
+        "run --output-dir {}",
+    ],
+)
+def test_bad_usage_is_one_line(folder, command, monkeypatch, line):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    status, output, errors = command(*line.replace("{}", str(folder)).split())
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+
+
+def test_progress_shows_on_a_terminal_only(folder, command, monkeypatch):
+    monkeypatch.setattr(common, "_QUIET_SECS", 0)
+    assert command("summary", folder)[2] == ""
+    screen, terminal = pty.openpty()
+    with open(terminal, "w") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stream)
+        common.read(str(folder))
+        assert b"Reading file 1 of 3" in os.read(screen, 4096)
+
+
+@pytest.mark.parametrize(
+    "new, gate, status, text",
+    [
+        (job([1500, 1520, 1490, 1510]), "--max-time-increase=10", 1, "step time rose 50.1%"),
+        (job([1500, 1520, 1490, 1510]), "--max-time-increase=60", 0, "increase"),
+        (job([1500, 1520, 1490, 1510]), "--max-memory-increase=0", 0, "increase"),
+        (job([1000, 9000, 1010, 990, 1005]), "--max-time-increase=10", 0, "within noise"),
+        (job([700, 1200, 1900, 1300]), "--max-time-increase=10", 0, "within noise"),
+        (job([5000]), "--max-time-increase=10", 0, "too few traces"),
+        (job([1000] * 3, size=1100), "--max-memory-increase=5", 1, "peak memory in cpu rose 10.0%"),
+        (job([1000], size=2000), "--max-memory-increase=5", 1, "rose 100.0%"),
+    ],
+)
+def test_the_gate(tmp_path, command, new, gate, status, text):
+    old = synthetic.save(tmp_path / "old", job([1000, 1010, 990, 1005]))
+    result = command("diff", old, synthetic.save(tmp_path / "new", new), gate)
+    assert result[0] == status and text in result[1]
+
+
+def test_diff_ranks_changes():
+    old, new = job([1000] * 3, extra=[op("gone", 0, 10)]), job([1300] * 3, size=400, extra=[op("net/fresh", 0, 50)])
+    (group,) = diff_traces(old, new).groups
+    assert [(shift.name, shift.change) for shift in group.op_us] == [("net/a", 300), ("net/fresh", 50), ("gone", -10)]
+    assert (group.scope_us[0].change, group.op_bytes[0].change, group.scope_bytes[0].name) == (350, -600, "net")
+    assert (group.added_ops, group.removed_ops) == (("net/fresh",), ("gone",))
+
+
+def test_noise_alone_seldom_fails_even_a_gate_of_zero():
+    seeded = random.Random(0)
+
+    def noisy():
+        return job([int(seeded.lognormvariate(9, 0.2)) for _ in range(5)])
+
+    assert sum(bool(diff_traces(noisy(), noisy(), max_time_pct=0).failures) for _ in range(200)) <= 4

@@ -1,0 +1,44 @@
+import os
+import sys
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("MPLBACKEND", "Agg")
+sys.path.insert(0, os.path.dirname(__file__))
+
+import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def graph():
+    import tensorflow.compat.v1 as tf
+
+    with tf.Graph().as_default() as graph:
+        yield graph
+
+
+@pytest.fixture
+def warnings_logged(caplog):
+    """Gives the package's warnings so far."""
+    return lambda: [r.getMessage() for r in caplog.records if r.name == "profhooks" and r.levelname == "WARNING"]
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `profhooks ...` in this process, and gives its status, output and errors."""
+    from profhooks.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return (status, *capsys.readouterr())
+
+    return run

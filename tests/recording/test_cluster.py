@@ -1,0 +1,19 @@
+import json
+
+import support
+
+
+def test_two_workers_and_a_parameter_server(tmp_path, command):
+    assert support.scenario("cluster.py", tmp_path / "shared", prefix=support.isolated("--net")) == [0, 0]
+    summary = json.loads(command("summary", tmp_path, "--json")[1])
+    traces = summary["traces"]
+    assert sorted(trace["task"] for trace in traces) == ["worker:0"] * 3 + ["worker:1"] * 3
+    assert len({trace["step"] for trace in traces}) == 6
+    for trace in traces:
+        moved = {(transfer["route"], transfer["bytes"]) for transfer in trace["transfers"]}
+        assert (f"{trace['task']}/CPU:0 to ps:0/CPU:0", 100 * 100 * 4) in moved
+    stragglers = [finding for finding in summary["findings"] if finding["kind"] == "straggler"]
+    assert [(finding["task"], finding["ops"]) for finding in stragglers] == [("worker:1", ["read"])]
+    assert "worker:1 is a straggler" in command("summary", tmp_path)[1]
+    assert command("chrome", tmp_path, "-o", tmp_path / "all.json")[0] == 0
+    assert support.perfetto(tmp_path / "all.json")["errors"] == {}

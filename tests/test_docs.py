@@ -1,0 +1,51 @@
+import re
+import shlex
+
+import numpy as np
+import pytest
+import support
+import tensorflow.compat.v1 as tf
+
+import profhooks
+from profhooks.recording.options import FIELDS
+
+PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch, graph, command):
+    monkeypatch.chdir(tmp_path)
+    x = tf.placeholder_with_default(tf.random.normal([8, 256]), [None, 256])
+    loss = tf.reduce_sum(tf.square(tf.matmul(x, tf.get_variable("weights", [256, 256]))))
+    names = {"tf": tf, "np": np, "profhooks": profhooks, "x": x, "train_op": tf.train.AdamOptimizer().minimize(loss)}
+    if page.name != "README.md":
+        support.train([profhooks.TraceHook("out")], 301, names["train_op"])
+    for language, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.S):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "console" else ():
+            assert command(*shlex.split(line, comments=True)[1:])[0] == 0, line
+
+
+def test_links_lead_somewhere_and_every_option_is_described():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+    for name in FIELDS:
+        assert f"`{name}`" in (support.ROOT / "docs" / "recording.md").read_text()
+        assert name in profhooks.TraceHook.__doc__
+
+
+@pytest.mark.parametrize("path", sorted((support.ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
+def test_an_example_leaves_its_traces(path, tmp_path):
+    if path.stem in ("function_loop", "keras_fit"):
+        support.needs_tensorflow_2()
+    if path.stem == "estimator":
+        support.needs_estimator()
+    command = {
+        "digits": [path, "--profile_dir=out", "--steps=350", "--batch_size=2"],
+        "unedited": ["-m", "profhooks", "run", "--output-dir", "out", path],
+    }
+    result = support.python(*command.get(path.stem, [path]), cwd=tmp_path)
+    assert support.steps(profhooks.load(tmp_path / "out")) == [100, 200, 300]
+    assert "Summary after 3 traces" in result.stderr
