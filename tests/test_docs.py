@@ -12,7 +12,9 @@ from profhooks.recording.options import FIELDS
 PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
 def test_a_pages_examples_run(page, tmp_path, monkeypatch, graph, command):
     monkeypatch.chdir(tmp_path)
     x = tf.placeholder_with_default(tf.random.normal([8, 256]), [None, 256])

@@ -8,7 +8,8 @@ import synthetic
 import profhooks
 
 # Each may import from those before it.
-LAYERS = "log units checks files schedule trace analysis render sinks recording estimate flags memory_util cli".split()
+LAYERS = ["log", "units", "checks", "files", "schedule", "trace", "analysis", "render", "sinks"]
+LAYERS += ["recording", "estimate", "flags", "memory_util", "cli"]
 
 
 def test_imports_point_one_way():

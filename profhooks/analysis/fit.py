@@ -21,7 +21,8 @@ from profhooks.trace.runs import OP
 from profhooks.trace.trace import Trace, TraceError, require_trace
 from profhooks.units import format_bytes, parse_bytes
 
-DEFAULT_HEADROOM = 0.25
+# With a quarter, an attention model still ran out of memory: BFC had the bytes, but not in one piece.
+DEFAULT_HEADROOM = 0.35
 RESIDENT_NAME = "(resident: weights, optimiser state, input buffers)"
 _LEAST_SHARED_OPS = 0.8
 # BFC hands out chunks of up to twice the request. Over a step they come to about this much more.

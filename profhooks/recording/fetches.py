@@ -50,6 +50,11 @@ def names_of(fetches: Any, graph: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(op.name for op in _ops(fetches, graph)))
 
 
+def has_update(fetches: Any, graph: Any) -> bool:
+    """Whether a fetch looks like one that is run for its effect, not for its value."""
+    return any(op.type.startswith(("NoOp", "Assign", "ReadVariableOp")) for op in _ops(fetches, graph))
+
+
 def is_housekeeping(fetches: Any, graph: Any) -> bool:
     """Whether a run only initialises, saves, restores or reads variables."""
     initializers = None

@@ -28,6 +28,7 @@ class Stream:
         self.fetches = fetches
         self.timer = timer
         self.runs = 0
+        self.patience_runs = 1
         self.owed_traces = 0
         self.due_secs = due_secs
         self.requests_seen = requests
@@ -40,24 +41,17 @@ class Stream:
 
 
 class Pacer:
-    """
-    Args:
-        patience_runs: After this many runs of an op with the global step standing still, as it does in
-            evaluation, the schedule counts that op's runs instead.
-        from_first_step: Count periods from the session's first step, as TensorFlow's ProfilerHook does.
-    """
+    """`from_first_step` counts periods from the session's first step, as TensorFlow's ProfilerHook does."""
 
     def __init__(
         self,
         recorder: Recorder,
         read_step: Callable[[], int | None] | None,
-        patience_runs: int = 1,
         from_first_step: bool = False,
     ) -> None:
         self.recorder = recorder
         self.task = current_task()
         self.counter = StepCounter(read_step)
-        self._patience_runs = patience_runs
         self._from_first_step = from_first_step
         self._is_active = self.task.is_chief or not recorder.options.chief_only
         self._schedule = self._own_schedule()
@@ -85,9 +79,11 @@ class Pacer:
             schedule, every_n_steps=max(period, least_period), turn=self.task.rank, turns=workers
         )
 
-    def new_stream(self, fetches: tuple[str, ...]) -> Stream:
+    def new_stream(self, fetches: tuple[str, ...], patience_runs: int = 1) -> Stream:
+        """After `patience_runs` with the global step standing still, as in evaluation, runs are counted instead."""
         timer = StepTimer(self.recorder.options.slow_step_factor)
         stream = Stream(fetches, timer, self._schedule.next_secs(clock()), self._first_request)
+        stream.patience_runs = patience_runs
         if len(self._streams) < 16:  # Only for the closing log lines.
             self._streams.append(stream)
         return stream
@@ -132,7 +128,7 @@ class Pacer:
 
     def _locate(self, stream: Stream, step: int | None) -> int:
         counter = self.counter
-        counts_runs = step is None or (not counter.has_moved and stream.runs > self._patience_runs)
+        counts_runs = step is None or (not counter.has_moved and stream.runs > stream.patience_runs)
         position = stream.runs - 1 if counts_runs or step is None else step
         if counts_runs != stream.counts_runs or position < stream.position:
             start = 0 if counts_runs else min(position, counter.first_step or 0)

@@ -10,6 +10,7 @@ from typing import Any, Hashable
 import tensorflow as tf
 
 from profhooks.log import logger
+from profhooks.recording import profiler_slot
 from profhooks.recording.pacer import clock
 from profhooks.recording.tap import Tap
 from profhooks.recording.watch import Call, Ticket, Watcher
@@ -58,7 +59,13 @@ class WatchingHook(tf.compat.v1.train.SessionRunHook):
             watcher.announced.add(get_ident())
             return None
         ticket = _start_direct_run(watcher, run_context)
-        return tf.compat.v1.train.SessionRunArgs(None, options=ticket[1]) if ticket and ticket[1] else None
+        if not ticket or not ticket[1]:
+            return None
+        options = copy.deepcopy(ticket[1])
+        if options.trace_level >= tf.compat.v1.RunOptions.HARDWARE_TRACE:
+            with profiler_slot.claimed(options, watcher.warn_once):
+                pass  # The run is not ours to make, so the profiler can be checked but not held.
+        return tf.compat.v1.train.SessionRunArgs(None, options=options)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         watcher = self._latest and self._latest()

@@ -46,9 +46,8 @@ class TraceWatcher(Watcher):
         # Made at the first step, since a plain session may be older than its graph's global step.
         if self._pacer is None:
             step = self.global_step = fetching.global_step_of(self.graph)
-            patience_runs = _PATIENCE_RUNS if step is not None and fetching.is_incremented(step, self.graph) else 1
             read_step = None if step is None else self.read_global_step
-            self._pacer = Pacer(self._recorder, read_step, patience_runs, self._from_first_step)
+            self._pacer = Pacer(self._recorder, read_step, self._from_first_step)
         return self._pacer
 
     def before(self, call: Call) -> Ticket | None:
@@ -76,7 +75,13 @@ class TraceWatcher(Watcher):
         stream = None
         if not fetching.is_housekeeping(call.fetches, self.graph):
             names = fetching.names_of(call.fetches, self.graph)
-            stream = self._by_names.get(names) or self._by_names.setdefault(names, self.pacer.new_stream(names))
+            if names not in self._by_names:
+                pacer = self.pacer
+                step = self.global_step
+                may_advance = step is not None and fetching.is_incremented(step, self.graph)
+                is_patient = may_advance and fetching.has_update(call.fetches, self.graph)
+                self._by_names[names] = pacer.new_stream(names, _PATIENCE_RUNS if is_patient else 1)
+            stream = self._by_names[names]
         self._executors[key] = stream, call.all_fetches
         return stream
 

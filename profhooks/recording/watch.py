@@ -6,18 +6,21 @@ session's `run` is wrapped instead, and a traced run gets private copies of both
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
-from typing import Any, Callable, Sequence, Tuple
+from typing import Any, Callable, ContextManager, Sequence, Tuple
 
 import tensorflow as tf
 
 from profhooks.log import WarnOnce, logger
 from profhooks.recording import fetches as fetching
+from profhooks.recording import profiler_slot
 from profhooks.recording.pacer import clock
 from profhooks.trace.columns import without_step_stats
 
 _local = threading.local()
+_NO_CLAIM = contextlib.nullcontext()
 # A MonitoredSession passes on a dictionary, with the caller's own fetches under this key.
 CALLER = "caller"
 
@@ -144,9 +147,10 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Cal
         except Exception as error:
             watcher.report_fault(error)
 
-    start_secs = clock()
     try:
-        result = run(call.all_fetches, call.feeds, options, run_metadata if ours is None else ours)
+        with _claim(watchers[0], options, call.options) if ours is not None else _NO_CLAIM:
+            start_secs = clock()
+            result = run(call.all_fetches, call.feeds, options, run_metadata if ours is None else ours)
     except BaseException as error:
         for watcher, state in tickets:
             watcher.guarded(watcher.failed, state, error)
@@ -163,6 +167,13 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Cal
         except Exception as error:
             watcher.report_fault(error)
     return result
+
+
+def _claim(watcher: Watcher, options: Any, callers_options: Any) -> ContextManager[None]:
+    """Claims the profiler if it is we who need it."""
+    least = tf.compat.v1.RunOptions.HARDWARE_TRACE
+    is_needed = options.trace_level >= least > getattr(callers_options, "trace_level", 0)
+    return profiler_slot.claimed(options, watcher.warn_once) if is_needed else _NO_CLAIM
 
 
 def _merged(options: Any, wanted: Any) -> Any:

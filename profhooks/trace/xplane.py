@@ -6,7 +6,7 @@ import bisect
 import importlib
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any, Iterator, NamedTuple
 
 from tensorboard.compat.proto import config_pb2
 
@@ -24,6 +24,9 @@ _START = re.compile(
     rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12.(/host:|/device:|Task Env)", re.S
 )
 _OP_EVENT = re.compile(r"([^: ]+):([A-Za-z_][\w<>]*)")
+_EAGER_EVENT = re.compile(r"EagerLocalExecute: ([A-Za-z]\w*)")
+_WAIT_EVENT = "IteratorGetNextOp::DoCompute"
+_ASYNC_START, _ASYNC_DONE = "ExecutorState::ProcessAsync::Start", "ExecutorState::ProcessAsync::Done"
 _PROTO_MODULES = ("tensorflow.tsl.profiler.protobuf", "tensorflow.core.profiler.protobuf", "tsl.profiler.protobuf")
 
 
@@ -33,6 +36,14 @@ class _Event(NamedTuple):
     name: str
     stats: dict[str, Any]
     device: str  # Empty on the host.
+    thread: str
+
+
+class _Span(NamedTuple):
+    name: str
+    type: str
+    start_ns: int
+    end_ns: int
 
 
 def is_xplane(head: bytes) -> bool:
@@ -89,9 +100,11 @@ def _read_events(data: bytes) -> list[_Event]:
             device = f"{plane.name}/stream:{line.id}" if is_gpu else ""
             for event in line.events:
                 name = event_names.get(event.metadata_id, "")
-                if not name.startswith(("Threadpool", "ExecutorState::Process#")):
+                if not name.startswith("Threadpool"):
                     start_ns = base_ns + event.offset_ps // 1000
-                    events.append(_Event(start_ns, event.duration_ps // 1000, name, _stats(event.stats, names), device))
+                    events.append(
+                        _Event(start_ns, event.duration_ps // 1000, name, _stats(event.stats, names), device, line.name)
+                    )
     return sorted(events, key=lambda event: event.start_ns)
 
 
@@ -174,23 +187,56 @@ def _add_gpu_rows(builder: _Builder, events: list[_Event]) -> dict[str, str]:
 
 
 def _add_host_ops(builder: _Builder, events: list[_Event], gpus: dict[str, str]) -> None:
-    # An asynchronous op, such as waiting for input, has an event at each end and none between.
-    waiting_since_ns: dict[str, list[int]] = defaultdict(list)
-    finished = {e.stats.get("name") for e in events if e.name == "ExecutorState::ProcessAsync::Done"}
+    spans = [*_executor_ops(builder, [event for event in events if not event.device]), *_asynchronous_ops(events)]
+    starts_ns = sorted(span.start_ns for span in spans)
+    # An eager op, and on some versions the wait for input, has no event of the usual kind.
     for event in events:
-        end_ns = event.start_ns + event.duration_ns
-        op = None if event.device else _OP_EVENT.fullmatch(event.name)
+        eager = _EAGER_EVENT.fullmatch(event.name)
+        op_type = eager.group(1) if eager else "IteratorGetNext" if event.name == _WAIT_EVENT else None
+        if op_type and not (eager and event.thread.startswith("tf_")):
+            end_ns = event.start_ns + event.duration_ns
+            is_listed = bisect.bisect_left(starts_ns, event.start_ns) < bisect.bisect_right(starts_ns, end_ns)
+            if op_type.startswith("IteratorGetNext"):
+                waits = (span for span in spans if span.type.startswith("IteratorGetNext"))
+                is_listed = any(span.start_ns <= end_ns and event.start_ns <= span.end_ns for span in waits)
+            if not is_listed:
+                spans.append(_Span(op_type, op_type, event.start_ns, end_ns))
+    for span in spans:
+        builder.add_op(gpus.get(span.name, "/device:CPU:0"), *span)
+
+
+def _executor_ops(builder: _Builder, events: list[_Event]) -> Iterator[_Span]:
+    """The model's ops. Those of the input pipeline run beside the step, and go on the host's row."""
+    runs = (e for e in events if e.name in ("FunctionRun", "SessionRun") and not e.thread.startswith("tf_data"))
+    own_steps = {event.stats.get("id") for event in runs}
+    asynchronous = {event.stats.get("name") for event in events if event.name == _ASYNC_DONE}
+    step_on: dict[str, Any] = {}
+    for event in events:
+        op = _OP_EVENT.fullmatch(event.name)
+        if event.name == "ExecutorState::Process":
+            step_on[event.thread] = event.stats.get("id")
+        elif op and op.group(1) not in asynchronous:
+            end_ns = event.start_ns + event.duration_ns
+            step = step_on.get(event.thread) if own_steps and event.thread.startswith("tf_") else None
+            if event.thread.startswith("tf_data") or (step is not None and step not in own_steps):
+                builder.add_row("/host:CPU", f"tf.data/{event.name}", "", event.start_ns, end_ns)
+            else:
+                yield _Span(
+                    op.group(1), op.group(2) if op.group(2).isidentifier() else "Function", event.start_ns, end_ns
+                )
+
+
+def _asynchronous_ops(events: list[_Event]) -> Iterator[_Span]:
+    """These, such as waiting for input, have an event at each end and none between."""
+    waiting_since_ns: dict[str, list[int]] = defaultdict(list)
+    for event in events:
         name = str(event.stats.get("name", ""))
-        if op and op.group(1) not in finished:
-            op_type = op.group(2) if op.group(2).isidentifier() else "Function"
-            builder.add_op(gpus.get(op.group(1), "/device:CPU:0"), op.group(1), op_type, event.start_ns, end_ns)
-        elif event.name == "ExecutorState::ProcessAsync::Start":
+        if event.name == _ASYNC_START:
             waiting_since_ns[name].append(event.start_ns)
-        elif event.name == "ExecutorState::ProcessAsync::Done" and waiting_since_ns[name]:
-            op_type = str(event.stats.get("kernel_type", "unknown"))
-            builder.add_op("/device:CPU:0", name, op_type, waiting_since_ns[name].pop(0), event.start_ns)
-        elif event.name == "IteratorGetNextOp::DoCompute" and not finished:
-            builder.add_op("/device:CPU:0", "IteratorGetNext", "IteratorGetNext", event.start_ns, end_ns)
+        elif event.name == _ASYNC_DONE and waiting_since_ns[name]:
+            yield _Span(
+                name, str(event.stats.get("kernel_type", "unknown")), waiting_since_ns[name].pop(0), event.start_ns
+            )
 
 
 def _add_memory(builder: _Builder, allocator: str, events: list[_Event]) -> None:
@@ -198,7 +244,9 @@ def _add_memory(builder: _Builder, allocator: str, events: list[_Event]) -> None
     gpu = re.match(r"GPU_(\d+)_", allocator)
     device = f"/device:GPU:{gpu.group(1)}" if gpu else "/device:CPU:0"
     rows = builder.run_metadata.step_stats.dev_stats
-    before_ns = min(events[0].start_ns, min(row.node_stats[0].all_start_micros for row in rows) * 1000) - 1000
+    before_ns = (
+        min(events[0].start_ns, min(node.all_start_micros for row in rows for node in row.node_stats) * 1000) - 1000
+    )
     source = builder.add_op(device, "_SOURCE", "NoOp", before_ns, before_ns)
     unowned = source.memory.add(allocator_name=allocator)
     holders: dict[int, Any] = {}

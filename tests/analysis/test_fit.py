@@ -22,7 +22,7 @@ def test_batches_2_and_4_predict_batch_64(allocator, tolerance):
 @pytest.mark.parametrize("model", ["mlp", "attention"])
 def test_the_recommended_batch_trains_under_a_real_limit(model):
     result = support.scenario("fit_under_limit.py", model, env={**support.BFC, "TF_CPU_BFC_MEM_LIMIT_IN_MB": "128"})
-    assert (result["trains"], result["twice_trains"]) == (True, False), result
+    assert (result["trains"], result["thrice_trains"]) == (True, False), result
 
 
 def two_phases(batch):
@@ -74,6 +74,6 @@ def test_the_command_fits_saved_traces(tmp_path, command):
         result = json.loads(command("predict", *paths, "--budget", "1MB", "--headroom", "10", "--json")[1])
         assert (result["max_batch_size"], result["peak_bytes"]) == (9000, 900_000)
     output = command("predict", tmp_path, "--budget", "1MB", "--plot", tmp_path / "fit.svg")[1]
-    assert "25% headroom" in output and "7500" in output
+    assert "35% headroom" in output and "6500" in output
     assert "budget" in (tmp_path / "fit.svg").read_text()
     assert command("predict", folders[0], "--budget", "1MB")[0] == 2

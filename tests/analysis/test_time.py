@@ -107,9 +107,9 @@ def test_many_tiny_ops():
 
 
 def test_many_tiny_ops_in_a_real_graph(graph):
-    value = tf.random.uniform([])
-    for _ in range(3000):
-        value = tf.sin(value)
+    value = tf.random.uniform([2, 2])
+    for _ in range(1500):
+        value = tf.sin(tf.matmul(value, value))
     traces = []
     support.train([profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 8, value)
     assert [finding.kind for finding in overview_of(traces).findings] == ["many_tiny_ops"]

@@ -28,7 +28,7 @@ EVERY_KIND = """
                 step()
         with tf.Graph().as_default():
             train_op = tf.group(support.tiny_model()[0], tf.train.batch([tf.random.uniform([])], 2), name="supervised")
-            with tf.train.Supervisor(logdir="supervised").managed_session() as session:
+            with tf.train.Supervisor(logdir="supervised", global_step=None).managed_session() as session:
                 for _ in range(7):
                     session.run(train_op)
         with tf.Graph().as_default():

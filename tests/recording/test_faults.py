@@ -98,9 +98,9 @@ def test_recovery(graph, warnings_logged):
 def test_runs_from_several_threads(graph, warnings_logged):
     traces, value = [], tf.placeholder(tf.float32, [])
     doubled = value * 2
-    with tf.train.MonitoredSession(hooks=[profhooks.TraceHook(every_n_steps=50, sinks=[traces.append])]) as session:
-        with ThreadPoolExecutor(4) as pool:
-            assert list(pool.map(lambda n: session.run(doubled, {value: n}), range(420))) == list(range(0, 840, 2))
+    hook = profhooks.TraceHook(every_n_steps=50, sinks=[traces.append])
+    with tf.train.MonitoredSession(hooks=[hook]) as session, ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: session.run(doubled, {value: n}), range(420))) == list(range(0, 840, 2))
     assert [step // 50 for step in sorted(steps(traces))] == list(range(1, 9)) and warnings_logged() == []
 
 
@@ -153,7 +153,7 @@ def test_running_out_of_memory_leaves_evidence(tmp_path):
         assert (
             "Failing op: huge" in request and "out_of_memory.py:" in request and f"{15000 * 1000 * 4} bytes" in request
         )
-        assert ("values/RandomUniform" in alive) == (name == "listed")
+        assert ("values/RandomUniform" in alive) == (name != "untraced")
         assert "float32[300,1000]" in last_peak
 
 

@@ -8,10 +8,15 @@ JOB = """
     with tf.Graph().as_default():
         weights = tf.Variable(tf.random.uniform([2**20]))
         fetches = support.tiny_model(), tf.reduce_sum(tf.concat([weights] * 4, 0))
-        support.train([profhooks.MemoryStatsHook(sys.argv[1], 2)], 7, fetches, config=support.unoptimised())
+        hook = profhooks.MemoryStatsHook(sys.argv[1], 2)
+        with profhooks.wrap_session(tf.Session(config=support.unoptimised()), hook) as session:
+            session.run(tf.global_variables_initializer())
+            for _ in range(7):
+                session.run(fetches)
     tf.config.threading.set_inter_op_parallelism_threads(3)  # Fails if the eager context has been started.
     if tf.__version__[0] == "2":
-        print(tf.config.experimental.get_memory_info("CPU:0")["peak"])
+        from tensorflow import config
+        print(config.experimental.get_memory_info("CPU:0")["peak"])
 """
 
 

@@ -52,7 +52,8 @@ def test_a_trace_holds_the_run_of_its_step(graph, hook, traces):
     step = tf.train.create_global_step()
     sized = tf.random.uniform([tf.cast(step, tf.int32)], name="sized")
     with tf.control_dependencies([sized]):
-        train([hook(every_n_steps=7)], 30, tf.assign_add(step, 1).op)
+        advance = tf.assign_add(step, 1).op
+    train([hook(every_n_steps=7)], 30, advance)
     shapes = [{t.shape for t in profhooks.analyze_memory(trace).outputs if "RandomUniform" in t.op} for trace in traces]
     assert shapes == [{(7,)}, {(14,)}, {(21,)}, {(28,)}] and steps(traces) == [7, 14, 21, 28]
 

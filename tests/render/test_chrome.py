@@ -9,7 +9,8 @@ from synthetic import op
 
 import profhooks
 
-ARROWS = """select json_group_array(json_array(extract_arg(a.arg_set_id, 'args.name'), extract_arg(b.arg_set_id, 'args.name')))
+ARROWS = """select json_group_array(json_array(
+    extract_arg(a.arg_set_id, 'args.name'), extract_arg(b.arg_set_id, 'args.name')))
     from flow join slice a on a.id = slice_out join slice b on b.id = slice_in"""
 
 

@@ -1,4 +1,4 @@
-"""Under an allocator limit, tries the recommended batch of one model, and then twice that."""
+"""Under an allocator limit, tries the recommended batch of one model, and then three times that."""
 
 import json
 import os
@@ -30,4 +30,4 @@ def trains(batch_size):
     return True
 
 
-print(json.dumps({"largest": largest, "trains": trains(largest), "twice_trains": trains(2 * largest)}))
+print(json.dumps({"largest": largest, "trains": trains(largest), "thrice_trains": trains(3 * largest)}))
