@@ -27,6 +27,7 @@ RESIDENT_NAME = "(resident: weights, optimiser state, input buffers)"
 _LEAST_SHARED_OPS = 0.8
 # BFC hands out chunks of up to twice the request. Over a step they come to about this much more.
 _CHUNK_SLACK = 1.06
+_CLASH_SHARE = 0.1
 _LARGEST_BATCH = 2**31
 _DATA_DEPENDENT_TYPE = re.compile(r"Unique|Where|DynamicPartition|NonMaxSuppression|ListDiff|SparseFillEmptyRows")
 
@@ -50,18 +51,23 @@ class MemoryFit(Result):
     measured_bytes: dict[int, int]  # The traces' own peaks, by batch size.
     warnings: tuple[str, ...]
     _floor: Law = field(repr=False)
-    # Threads order a step's ops differently each time. The order with the highest peak is the one to plan for.
     _orders: tuple[_Order, ...] = field(repr=False, compare=False)
+
+    def _order_for(self, batch_size: int) -> _Order:
+        """Threads order ops differently each time. The largest batch's order serves, unless it missed a clash."""
+        usual, worst = self._orders[-1], max(self._orders, key=lambda order: order.peak(batch_size))
+        total_bytes = usual.peak(batch_size) + self._floor.at(batch_size)
+        return worst if worst.peak(batch_size) - usual.peak(batch_size) > _CLASH_SHARE * total_bytes else usual
 
     def peak_bytes(self, batch_size: int) -> int:
         """The predicted peak, comparable with a trace's `peak_bytes`."""
         batch_size = whole_number("batch_size", batch_size)
-        return round(max(order.peak(batch_size) for order in self._orders) + self._floor.at(batch_size))
+        return round(self._order_for(batch_size).peak(batch_size) + self._floor.at(batch_size))
 
     def at_peak(self, batch_size: int) -> list[Holder]:
         """What fills the predicted peak, largest first."""
         batch_size = whole_number("batch_size", batch_size)
-        order = max(self._orders, key=lambda order: order.peak(batch_size))
+        order = self._order_for(batch_size)
         deltas = order.deltas(batch_size)
         held: dict[str, float] = defaultdict(float, {RESIDENT_NAME: self._floor.at(batch_size)})
         for op, delta in zip(order.ops, deltas[: int(np.cumsum(deltas).argmax()) + 1].tolist()):

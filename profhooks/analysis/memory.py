@@ -20,6 +20,7 @@ WEIGHTS = "weights and optimiser state"
 OTHER_RESIDENT = "other resident"
 RESIDENT = "resident (weights, optimiser state, buffers)"
 ACTIVATIONS, GRADIENTS, INPUTS, TEMPORARIES = "activations", "gradients", "inputs", "temporaries"
+UNRECORDED = "unknown (no record)"
 OLDER_BUFFER_NAME = "(buffer from an earlier step)"
 
 _ROLE_OF_PHASE = {
@@ -163,6 +164,7 @@ def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[
         roles[OTHER_RESIDENT] = still_resident - roles[WEIGHTS]
     for allocation in at_peak:
         roles[allocation.role] += allocation.bytes
+    roles[UNRECORDED] = (peak.peak_bytes or 0) - sum(roles.values())
 
     columns = (replay.times_us, replay.owners, replay.deltas_bytes, replay.levels_bytes)
     timeline = tuple(

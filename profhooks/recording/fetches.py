@@ -57,26 +57,16 @@ def has_update(fetches: Any, graph: Any) -> bool:
 
 def is_housekeeping(fetches: Any, graph: Any) -> bool:
     """Whether a run only initialises, saves, restores or reads variables."""
-    initializers = None
-    for op in _ops(fetches, graph):
-        if op.type in _HOUSEKEEPING_TYPES or _HOUSEKEEPING_NAME.search(op.name) or _only_reads(op):
-            continue
-        if initializers is None:
-            variables = graph.get_collection("variables") + graph.get_collection("local_variables")
-            initializers = {id(getattr(variable, "initializer", None)) for variable in variables}
-        if not _only_initializes(op, initializers):
-            return False
-    return True
+    return all(_only_reads(op) or _only_sets_up(op) for op in _ops(fetches, graph))
 
 
-def _only_initializes(op: Any, initializers: set[int]) -> bool:
-    if id(op) in initializers or _HOUSEKEEPING_NAME.search(op.name):
+def _only_sets_up(op: Any) -> bool:
+    if op.type in _HOUSEKEEPING_TYPES or _HOUSEKEEPING_NAME.search(op.name):
         return True
-    return (
-        op.type == "NoOp"
-        and bool(op.control_inputs)
-        and all(_only_initializes(each, initializers) for each in op.control_inputs)
-    )
+    # Known by name, because asking a mirrored variable for its initialiser adds an op to the graph.
+    if op.type in ("Assign", "AssignVariableOp"):
+        return op.name == op.inputs[0].op.name + "/Assign"
+    return op.type == "NoOp" and bool(op.control_inputs) and all(map(_only_sets_up, op.control_inputs))
 
 
 def _only_reads(op: Any) -> bool:
@@ -92,7 +82,8 @@ def _only_reads(op: Any) -> bool:
 def global_step_of(graph: Any) -> Any:
     """The global step variable, or None. No op is added: that would shift the seeds of later random ops."""
     named = [variable for variable in graph.get_collection("variables") if variable.name == "global_step:0"]
-    return next(iter(graph.get_collection("global_step") + named), None)
+    found = next(iter(graph.get_collection("global_step") + named), None)
+    return getattr(found, "values", [found])[0]  # Of a mirrored variable, the first copy.
 
 
 def is_incremented(global_step: Any, graph: Any) -> bool:

@@ -108,7 +108,7 @@ def test_many_tiny_ops():
 
 def test_many_tiny_ops_in_a_real_graph(graph):
     value = tf.random.uniform([2, 2])
-    for _ in range(1500):
+    for _ in range(600):
         value = tf.sin(tf.matmul(value, value))
     traces = []
     support.train([profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 8, value)

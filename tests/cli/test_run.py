@@ -9,6 +9,7 @@ EVERY_KIND = """
     os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "true"
     import support, tensorflow.compat.v1 as tf
     from absl import app, flags
+    tf.disable_eager_execution()
     flags.DEFINE_string("output_dir", None, "The script's own flag.")
 
     def main(argv):
@@ -28,7 +29,7 @@ EVERY_KIND = """
                 step()
         with tf.Graph().as_default():
             train_op = tf.group(support.tiny_model()[0], tf.train.batch([tf.random.uniform([])], 2), name="supervised")
-            with tf.train.Supervisor(logdir="supervised", global_step=None).managed_session() as session:
+            with tf.train.Supervisor(logdir="supervised").managed_session() as session:
                 for _ in range(7):
                     session.run(train_op)
         with tf.Graph().as_default():

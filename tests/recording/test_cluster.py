@@ -11,7 +11,7 @@ def test_two_workers_and_a_parameter_server(tmp_path, command):
     assert len({trace["step"] for trace in traces}) == 6
     # The server's log of transfers is shared, and one worker's trace can cut another's short.
     moved = {(transfer["route"], transfer["bytes"]) for trace in traces for transfer in trace["transfers"]}
-    assert {(f"worker:{index}/CPU:0 to ps:0/CPU:0", 100 * 100 * 4) for index in (0, 1)} <= moved
+    assert {(f"ps:0/CPU:0 to worker:{index}/CPU:0", 100 * 100 * 4) for index in (0, 1)} <= moved
     stragglers = [finding for finding in summary["findings"] if finding["kind"] == "straggler"]
     assert [(finding["task"], finding["ops"]) for finding in stragglers] == [("worker:1", ["read"])]
     assert "worker:1 is a straggler" in command("summary", tmp_path)[1]

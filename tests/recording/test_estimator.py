@@ -7,7 +7,9 @@ import profhooks
 
 
 def model_fn(features, mode):
-    train_op, loss = support.tiny_model() if mode == "train" else (None, tf.reduce_sum(tf.Variable(1.0) * features))
+    train_op, loss = (
+        support.tiny_model() if mode == "train" else (None, tf.reduce_sum(tf.Variable(tf.ones([8, 8])) * features))
+    )
     return tf.estimator.EstimatorSpec(mode, predictions=features * 2, loss=loss, train_op=train_op)
 
 
@@ -23,7 +25,7 @@ def estimator(tmp_path):
 
 def test_one_hook_serves_train_evaluate_and_predict(tmp_path, estimator, warnings_logged):
     hook = profhooks.TraceHook(tmp_path / "profile", every_n_steps=5)
-    estimator.train(batches(12), hooks=[hook])
+    estimator.train(batches(None), steps=12, hooks=[hook])
     estimator.evaluate(batches(12), hooks=[hook])
     assert len(list(estimator.predict(batches(7), hooks=[hook]))) == 7
     traces = profhooks.load(tmp_path)

@@ -4,7 +4,7 @@ import pytest
 import support
 
 JOB = """
-    import sys, support, profhooks, tensorflow.compat.v1 as tf
+    import os, sys, support, profhooks, tensorflow.compat.v1 as tf
     with tf.Graph().as_default():
         weights = tf.Variable(tf.random.uniform([2**20]))
         fetches = support.tiny_model(), tf.reduce_sum(tf.concat([weights] * 4, 0))
@@ -14,7 +14,7 @@ JOB = """
             for _ in range(7):
                 session.run(fetches)
     tf.config.threading.set_inter_op_parallelism_threads(3)  # Fails if the eager context has been started.
-    if tf.__version__[0] == "2":
+    if tf.__version__[0] == "2" and os.environ["TF_CPU_ALLOCATOR_USE_BFC"] == "true":
         from tensorflow import config
         print(config.experimental.get_memory_info("CPU:0")["peak"])
 """

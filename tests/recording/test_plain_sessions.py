@@ -27,7 +27,7 @@ def test_a_supervisors_own_threads_are_left_alone(tmp_path, graph):
     train_op, loss = tiny_model()
     tf.summary.scalar("loss", loss)
     batch = support.sleeper(0.02, tf.train.batch([tf.random.uniform([])], 2), "slow")
-    supervisor = tf.train.Supervisor(logdir=str(tmp_path), global_step=None, save_summaries_secs=0.01)
+    supervisor = tf.train.Supervisor(logdir=str(tmp_path), global_step=None, saver=None, save_summaries_secs=0.01)
     hook = profhooks.TraceHook(every_n_steps=3, sinks=[traces.append])
     with supervisor.managed_session() as raw, profhooks.wrap_session(raw, hook) as session:
         for _ in range(10):

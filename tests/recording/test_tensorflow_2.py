@@ -56,7 +56,7 @@ def test_a_step_that_traces_a_function_is_cold():
 def test_a_step_that_compiles_is_cold_and_clusters_are_explained():
     compiled = tf.function(product, jit_compile=True, input_signature=[tf.TensorSpec([None, 4])])
     traces = loop(compiled, [tf.ones([size, 4]) for size in (2, 2, 3, 3, 3)], every_n_steps=2)
-    assert steps(traces) == [3, 4]
+    assert steps(traces) == ([3, 4] if support.tensorflow_version() > (2, 15) else [2, 4])  # 2.15 leaves no mark.
     assert any("XLA cluster" in warning for warning in profhooks.analyze_time(traces[0]).warnings)
 
 
@@ -103,7 +103,10 @@ def test_gpu_planes_give_kernel_times(tmp_path):
 
     def plane(name, line, event, stats, offset_us, duration_us):
         timed = {"metadata_id": 1, "offset_ps": offset_us * 10**6, "duration_ps": duration_us * 10**6, "stats": stats}
-        names = {"event_metadata": {1: {"name": event}}, "stat_metadata": {1: {"name": "tf_op"}}}
+        names = {
+            "event_metadata": {1: xplane_pb2.XEventMetadata(name=event)},
+            "stat_metadata": {1: xplane_pb2.XStatMetadata(name="tf_op")},
+        }
         return {"name": name, "lines": [{"name": line, "events": [timed]}], **names}
 
     host = plane("/host:CPU", "compute", "dense:MatMul", [], 10, 5)

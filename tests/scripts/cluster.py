@@ -35,7 +35,7 @@ def serve(job, index):
     with tf.device(tf.train.replica_device_setter(cluster=CLUSTER, worker_device=f"/job:worker/task:{index}")):
         weights = tf.get_variable("weights", [100, 100])
         batch = support.sleeper(0.08 if index else 0.01, tf.random.uniform([4, 100]), "read")
-        loss = tf.reduce_sum(tf.matmul(batch, weights))
+        loss = tf.reduce_mean(tf.tanh(tf.matmul(batch, weights)))
         train_op = tf.train.GradientDescentOptimizer(0.001).minimize(loss, tf.train.create_global_step())
     hook = profhooks.TraceHook(folder, every_n_steps=20, stagger=True, max_traces=3)
     with tf.train.MonitoredTrainingSession(server.target, index == 0, hooks=[hook], config=config) as session:

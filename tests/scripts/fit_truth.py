@@ -8,11 +8,13 @@ import tensorflow.compat.v1 as tf
 
 import profhooks
 
+# With several threads, the measured peak itself varies with the machine's load.
+ONE_ORDER = tf.ConfigProto(inter_op_parallelism_threads=1)
 results = {}
 for model in [*models.EXACT_MODELS, models.embedding]:
     with tf.Graph().as_default():
         train_op, feeds = model()
-        with tf.Session() as session, profhooks.capture() as traces:
+        with tf.Session(config=ONE_ORDER) as session, profhooks.capture() as traces:
             session.run(tf.global_variables_initializer())
             for batch_size in [2, *[2, 4] * 5, *[64] * 7]:
                 session.run(train_op, feeds(batch_size))

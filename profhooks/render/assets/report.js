@@ -17,7 +17,7 @@ function showAnswer() {
   const card = (id, label, figure, note) =>
     element("div", { class: "card", id }, element("div", { class: "label" }, label), element("div", { class: "figure" }, figure), element("div", { class: "note" }, note));
   const group = report.groups[report.main_group], wall = group.wall_us, peak = report.peak;
-  const range = group.traces > 1 ? `median of ${group.traces} traces, ${formatUs(wall.lowest)} to ${formatUs(wall.highest)}` : "one trace";
+  const range = group.traces > 1 ? `median of ${group.traces}; ${formatUs(wall.lowest)} to ${formatUs(wall.highest)}` : "one trace";
   const rate = group.examples_per_sec === null ? "without the cost of tracing" : `${Math.round(group.examples_per_sec).toLocaleString("en")} examples/s`;
   const peakNote = peak && `${peak.label}: step ${formatBytes(peak.step_peak_bytes)}, resident ${formatBytes(peak.resident_bytes)}`;
   fill(byId("cards"), {}, [
@@ -97,7 +97,7 @@ function showAlive(event, timeUs) {
   byId("tensors-title").textContent = isPeak ? `Alive at the peak: ${formatBytes(peak_bytes)}` : `Alive at ${formatUs(timeUs)}: ${formatBytes(timeline.levelAt(event))}`;
   byId("to-peak").hidden = isPeak;
   byId("roles").hidden = !isPeak;
-  const colour = (role) => ({ activations: "--c0", gradients: "--c1", temporaries: "--c4", inputs: "--c3", "other resident": "--c5" })[role.name] ?? "--c2";
+  const colour = (role) => ({ activations: "--c0", gradients: "--c1", temporaries: "--c4", inputs: "--c3", "other resident": "--c5", "unknown (no record)": "--muted" })[role.name] ?? "--c2";
   byId("roles").replaceChildren(
     element("div", { class: "stack" }, ...roles.map((role) => element("span", { style: `flex:${role.bytes};background:var(${colour(role)})` }))),
     element("div", { class: "legend" }, ...roles.map((role) => legendItem(colour(role), `${role.name} ${formatBytes(role.bytes)}`))),
