@@ -33,21 +33,29 @@ LARGEST_FOR_SHOW_MEMORY = 20_000
 
 
 def build(ops: int):
-    """Towers of small dense layers, trained by gradient descent."""
+    """Copies of one tower of small dense layers, each trained by gradient descent."""
+    layers = min(10, ops // OPS_PER_LAYER)
+    with tf.Graph().as_default() as tower:
+        hidden = tf.random.uniform([16, 16])
+        for layer in range(layers):
+            with tf.name_scope(f"layer{layer}"):
+                kernel = tf.Variable(tf.fill([16, 16], 0.01), use_resource=True)
+                hidden = tf.sin(tf.tanh(tf.matmul(hidden, kernel)))
+        tf.train.GradientDescentOptimizer(1e-6).minimize(tf.reduce_sum(hidden), name="train")
+        tf.global_variables_initializer()
     with tf.Graph().as_default() as graph:
-        x = tf.random.uniform([16, 16])
-        losses = []
-        for tower in range(max(1, ops // (10 * OPS_PER_LAYER))):
-            hidden = x
-            for layer in range(min(10, ops // OPS_PER_LAYER)):
-                with tf.name_scope(f"tower{tower}/layer{layer}"):
-                    kernel = tf.Variable(tf.fill([16, 16], 0.01), use_resource=True)
-                    hidden = tf.sin(tf.tanh(tf.matmul(hidden, kernel)))
-            losses.append(tf.reduce_sum(hidden))
-        train_op = tf.train.GradientDescentOptimizer(1e-6).minimize(tf.add_n(losses), tf.train.create_global_step())
-        tf.train.ProfilerHook(1, output_dir=tempfile.mkdtemp()).begin()  # It adds an op to the graph.
+        # Importing is many times faster than building.
+        towers = [
+            tf.import_graph_def(tower.as_graph_def(), return_elements=["init", "train"], name=f"tower{number}")
+            for number in range(ops // (layers * OPS_PER_LAYER))
+        ]
+        step = tf.train.create_global_step()
+        train_op = tf.group([train for _, train in towers], tf.assign_add(step, 1))
+        with tempfile.TemporaryDirectory() as folder:
+            tf.train.ProfilerHook(1, output_dir=folder).begin()  # It adds an op to the graph.
+            tf.summary.FileWriterCache.clear()
         session = tf.Session()
-        session.run(tf.global_variables_initializer())
+        session.run([step.initializer, [initializer for initializer, _ in towers]])
     return graph, session, train_op
 
 
@@ -74,14 +82,15 @@ class BareTrace(tf.train.SessionRunHook):
         return None
 
 
-def time_job(graph, session, train_op, make_hooks, steps: int) -> float:
+def time_job(graph, session, train_op, make_hooks, steps: int, warm_steps: int = 1) -> float:
     """Seconds for `steps` steps, the final flush included."""
     with tempfile.TemporaryDirectory() as folder, graph.as_default():
+        gc.collect()
         # Every contender starts at step 0, and so takes the same number of traces.
         tf.train.get_global_step().load(0, session)
         with tf.train.MonitoredSession(Borrowed(session), hooks=make_hooks(folder)) as monitored:
-            monitored.run(train_op)
-            gc.collect()
+            for _ in range(warm_steps):
+                monitored.run(train_op)
             start = time.perf_counter()
             for _ in range(steps):
                 monitored.run(train_op)
@@ -91,12 +100,12 @@ def time_job(graph, session, train_op, make_hooks, steps: int) -> float:
 
 
 def interleave(contenders: dict, rounds: int) -> dict:
-    """The median of each contender's seconds. The first round is warm-up."""
+    """The median of each contender's seconds. Of several rounds, the first is warm-up."""
     seconds = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + (rounds > 1)):
         for name, measure in contenders.items():
             seconds[name].append(measure())
-    return {name: statistics.median(values[1:]) for name, values in seconds.items()}
+    return {name: statistics.median(values[-rounds:]) for name, values in seconds.items()}
 
 
 def timed(work) -> float:
@@ -121,7 +130,7 @@ def tiny_step(rounds: int) -> None:
         "TraceHook": lambda folder: [profhooks.TraceHook(folder, every_n_steps=10**9)],
     }
     seconds = interleave(
-        {name: lambda make=make: time_job(*job, make, steps) for name, make in hooks.items()}, 5 * rounds
+        {name: lambda make=make: time_job(*job, make, steps, 100) for name, make in hooks.items()}, 5 * rounds
     )
     for name, value in seconds.items():
         row(name, f"{value / steps * 1e6:.0f} us")
@@ -142,7 +151,7 @@ def tiny_step(rounds: int) -> None:
 def traced_job(job, ops: int, rounds: int) -> None:
     graph = job[0]
     row("one-off: describing the graph", f"{timed(lambda: graphs.describe(graph)) * 1e3:.0f} ms")
-    periods = 5 if ops <= LARGEST_FOR_SHOW_MEMORY else 2
+    periods = 4 if ops <= LARGEST_FOR_SHOW_MEMORY else 2
     hooks = {
         "no hook": lambda folder: [],
         "empty hook": lambda folder: [tf.train.SessionRunHook()],
@@ -202,7 +211,7 @@ def conversion(metadata, rounds: int) -> None:
     row("our size / Timeline's", f"{size:.2f}", "<= 0.25", size <= 0.25)
 
 
-def sinks_and_commands(metadata, graph) -> dict:
+def sinks_and_commands(metadata, graph, rounds: int) -> dict:
     """Seconds and peak bytes of Python memory for each, on one trace."""
     costs = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -217,7 +226,7 @@ def sinks_and_commands(metadata, graph) -> dict:
             works[f"profhooks {name}"] = lambda name=name: run_command([name, saved, *extras.get(name, [])])
         for name, work in works.items():
             with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-                seconds = interleave({"": lambda work=work: timed(work)}, 3)[""]
+                seconds = min(timed(work) for _ in range(rounds))
                 tracemalloc.start()
                 work()
                 costs[name] = seconds, tracemalloc.get_traced_memory()[1]
@@ -245,6 +254,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ops", type=int, nargs="*", default=[1000, 10_000, 100_000])
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--no-commands", action="store_true", help="leave out each sink's and command's growth")
     parser.add_argument("--traces", type=int, default=1000, help="length of the long job; 0 skips it")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -263,7 +273,9 @@ def main() -> None:
         traced_job(job, ops, arguments.rounds if is_small else 1)
         if is_small:
             conversion(metadata, arguments.rounds)
-        costs = sinks_and_commands(metadata, graph)
+        if arguments.no_commands:
+            continue
+        costs = sinks_and_commands(metadata, graph, 3 if is_small else 1)
         for name, (seconds, _) in costs.items():
             if previous:
                 scale = 10 * previous[0] / count

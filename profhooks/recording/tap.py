@@ -63,11 +63,11 @@ class Tap:
         if not watchers:
             return run(fetches, feed_dict, options, run_metadata)
         watcher = watchers[0]
-        has_pass = watcher.passes and len(watchers) == 1 and options is None and key_of(fetches) == watcher.pass_key
+        has_pass = watcher.passes and len(watchers) == 1 and key_of(fetches) == watcher.pass_key
         state = has_pass and clock() < watcher.pass_until_secs and watcher.take_pass()
         if state:
             try:
-                return run(fetches, feed_dict, None, run_metadata)
+                return run(fetches, feed_dict, options, run_metadata)
             except BaseException as error:
                 watcher.guarded(watcher.failed, state, error)
                 raise
