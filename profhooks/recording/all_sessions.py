@@ -28,7 +28,12 @@ _originals: dict[str, Any] = {}
 @contextlib.contextmanager
 def watch_all_sessions(new_watcher: Callable[[Any], Watcher]) -> Iterator[None]:
     subscription = _Subscription(new_watcher)
-    patches = {"run": _run, "make_callable": _make_callable, "_make_callable_from_options": _make_from_options}
+    patches = {
+        "run": _run,
+        "close": _close,
+        "make_callable": _make_callable,
+        "_make_callable_from_options": _make_from_options,
+    }
     with _lock:
         if not _subscriptions:
             for name, patch in patches.items():
@@ -63,6 +68,17 @@ def _watchers(session: Any) -> list[Watcher]:
 def _run(session: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
     call = Call(fetches.get(CALLER, fetches) if type(fetches) is dict else fetches, fetches, feed_dict, options)
     return watched_call(_watchers(session), _originals["run"].__get__(session), call, run_metadata)
+
+
+def _close(session: Any) -> None:
+    try:
+        _originals["close"](session)
+    finally:
+        # A job may open thousands of sessions, and a watcher keeps its session's graph alive.
+        with _lock:
+            ended = [subscription.watchers.pop(session, None) for subscription in _subscriptions]
+        for watcher in filter(None, ended):
+            watcher.guarded(watcher.finish)
 
 
 def _make_callable(session: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False) -> Any:

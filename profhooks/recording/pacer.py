@@ -130,7 +130,8 @@ class Pacer:
         counter = self.counter
         counts_runs = step is None or (not counter.has_moved and stream.runs > stream.patience_runs)
         position = stream.runs - 1 if counts_runs or step is None else step
-        if counts_runs != stream.counts_runs or position < stream.position:
+        was_restored = counter.follows_step and not counts_runs and position < stream.position
+        if counts_runs != stream.counts_runs or was_restored:
             start = 0 if counts_runs else min(position, counter.first_step or 0)
             if self._from_first_step:
                 self._schedule = dataclasses.replace(self._schedule, origin_step=start)

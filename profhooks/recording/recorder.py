@@ -133,8 +133,7 @@ class Recorder:
             trace.info = dataclasses.replace(
                 info, notes=trace.info.notes, task=info.task or task_among(trace.decoded.columns.device)
             )
-            if self.output_dir:
-                self._last_trace = trace
+            self._last_trace = trace
             _log_speed(trace.info, trace.step)
             return trace
 

@@ -11,6 +11,7 @@ class StepCounter:
 
     def __init__(self, read_step: Callable[[], int | None] | None) -> None:
         self.runs = 0
+        self.follows_step = read_step is not None
         self.has_moved = read_step is None
         self.first_step: int | None = None
         self._read_step = read_step

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from typing import Any
 
 import tensorflow as tf
@@ -40,6 +41,7 @@ class TraceWatcher(Watcher):
             tf.compat.v1.RunOptions(report_tensor_allocations_upon_oom=True) if wants_tensors else None
         )
         self._is_recovering = False
+        self._first_run_lock = threading.Lock()
 
     @property
     def pacer(self) -> Pacer:
@@ -55,7 +57,11 @@ class TraceWatcher(Watcher):
         if self.passes:
             self._return_passes()
         known = self._executors.get(key)
-        stream = known[0] if known else self._first_run(key, call)
+        if known:
+            stream = known[0]
+        else:
+            with self._first_run_lock:
+                stream = self._first_run(key, call)
         if stream is None:
             return (None, None, True, None), None
         if call.options is not None:

@@ -19,6 +19,12 @@ def kinds(trace):
     return [finding.kind for finding in profhooks.analyze_time(trace).findings]
 
 
+def typical_kinds(fetches):
+    traces = []
+    support.train([profhooks.TraceHook(every_n_steps=3, sinks=[traces.append])], 16, fetches)
+    return [finding.kind for finding in overview_of(traces).findings]
+
+
 def test_totals_by_eye():
     rows = [op("net/a", 0, 40, "MatMul"), op("net/in/b", 20, 40, "MatMul"), op("gradients/c", 90, 10, "Relu")]
     time = profhooks.analyze_time(synthetic.trace(rows))
@@ -80,15 +86,13 @@ def test_flops_parameters_and_source_lines(graph):
 
 def test_a_slow_dataset_is_input_bound(graph):
     dataset = tf.data.Dataset.from_tensors(1.0).repeat().map(lambda x: sleeper(0.05, x, "read"))
-    assert kinds(support.trace_of(tf.data.make_one_shot_iterator(dataset).get_next() * 2)) == ["input_bound"]
+    assert typical_kinds(tf.data.make_one_shot_iterator(dataset).get_next() * 2) == ["input_bound"]
 
 
 def test_a_slow_queue_is_input_bound(graph):
     queue = tf.FIFOQueue(1, tf.float32)
     tf.train.add_queue_runner(tf.train.QueueRunner(queue, [queue.enqueue(sleeper(0.05, tf.constant(1.0), "read"))]))
-    traces = []
-    support.train([profhooks.TraceHook(every_n_steps=3, sinks=[traces.append])], 10, queue.dequeue() * 2)
-    assert [finding.kind for finding in overview_of(traces).findings] == ["input_bound"]
+    assert typical_kinds(queue.dequeue() * 2) == ["input_bound"]
 
 
 @pytest.mark.parametrize("wait_us, expected", [(1900, []), (2000, ["input_bound"])])
@@ -111,8 +115,8 @@ def test_many_tiny_ops_in_a_real_graph(graph):
     for _ in range(600):
         value = tf.sin(tf.matmul(value, value))
     traces = []
-    support.train([profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 8, value)
-    assert [finding.kind for finding in overview_of(traces).findings] == ["many_tiny_ops"]
+    support.train([profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 25, value)
+    assert kinds(min(traces, key=lambda trace: trace.decoded.wall_us)) == ["many_tiny_ops"]  # The least disturbed.
 
 
 def test_transfers_and_ops_that_fell_back_to_the_cpu():
@@ -136,10 +140,7 @@ def test_a_healthy_model_raises_no_alarm(graph):
     hidden = tf.data.make_one_shot_iterator(batches).get_next()
     for layer in range(4):
         hidden = tf.nn.relu(models.dense(hidden, 512, f"layer{layer}"))
-    traces = []
-    train_op = tf.train.AdamOptimizer().minimize(tf.reduce_mean(hidden))
-    support.train([profhooks.TraceHook(every_n_steps=2, sinks=[traces.append])], 11, train_op)
-    assert overview_of(traces).findings == ()
+    assert typical_kinds(tf.train.AdamOptimizer().minimize(tf.reduce_mean(hidden))) == []
 
 
 def test_each_train_op_has_its_own_median():

@@ -11,7 +11,7 @@ import profhooks
 
 with tf.Graph().as_default():
     train_op, feeds = getattr(models, sys.argv[1])()
-    session = tf.Session()
+    session = tf.Session(config=tf.ConfigProto(inter_op_parallelism_threads=1))
     session.run(tf.global_variables_initializer())
     with profhooks.capture() as traces:
         for batch_size in (2, 2, 4):

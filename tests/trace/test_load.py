@@ -79,6 +79,7 @@ def test_the_size_limit_holds_after_unpacking(tmp_path, monkeypatch, pack):
 
 def test_a_folder_names_its_bad_file_and_reads_each_trace_once(tmp_path, warnings_logged):
     support.train([profhooks.TraceHook(tmp_path / "profile", every_n_steps=5)], 16, checkpoint_dir=str(tmp_path))
+    (tmp_path / "profile" / "TRACE_NOW").touch()
     (tmp_path / "cut.pb").write_bytes(FORMS["binary"](METADATA)[:-9])
     assert support.steps(profhooks.load(tmp_path)) == [5, 10, 15]
     assert len(warnings_logged()) == 1 and "cut.pb" in warnings_logged()[0]
