@@ -208,7 +208,7 @@ def conversion(metadata, rounds: int) -> None:
         row(f"Chrome conversion: {name}, {sizes[name] / 1e6:.1f} MB", f"{seconds[name] * 1e3:.0f} ms")
     speed, size = seconds["Timeline"] / seconds["ours"], sizes["ours"] / sizes["Timeline"]
     row("Timeline's time / ours", f"{speed:.1f}", ">= 20", speed >= 20)
-    row("our size / Timeline's", f"{size:.2f}", "<= 0.25", size <= 0.25)
+    row("our size / Timeline's", f"{size:.3f}", "<= 0.25", size <= 0.25)
 
 
 def sinks_and_commands(metadata, graph, rounds: int) -> dict:
@@ -260,7 +260,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     tf.disable_eager_execution()
     print(f"TensorFlow {tf.__version__}, {os.cpu_count()} cores")
-    tiny_step(arguments.rounds)
+    if arguments.rounds > 1:  # One round of so short a step is all noise.
+        tiny_step(arguments.rounds)
     previous = None
     for ops in arguments.ops:
         job = graph, session, train_op = build(ops)

@@ -21,7 +21,7 @@ from profhooks.trace.trace import Trace, require_trace
 # Steps may be hours apart, so the idle time between merged traces is cut to this.
 _GAP_US = 1000
 # Perfetto takes a thread whose id equals a process's for its main thread.
-_FIRST_THREAD_ID = 100
+_FIRST_THREAD_ID = 10
 
 
 def chrome_trace(trace: Trace, *, show_dataflow: bool = True, show_memory: bool = True) -> str:
@@ -137,15 +137,15 @@ class _Timeline:
             t: f'{{"ph":"X","cat":"{category}","name":{quote(t)},"args":{{"op":{quote(t)},"name":' for t in set(types)
         }
         if kind == COPY:
-            key, details = ',"bytes":', [json.dumps(decoded.copied_bytes(index)) for index in indexes]
+            details = [f',"bytes":{json.dumps(decoded.copied_bytes(index))}' for index in indexes]
         else:
-            key, details = ',"inputs":', list(map(quote, inputs))
+            details = [text and ',"inputs":' + quote(text) for text in inputs]
         typed, named, durations = (
             list(map(heads.__getitem__, types)),
             list(map(quote, names)),
             list(map(str, durations_us)),
         )
-        self._add_events(typed, named, key, details, '},"dur":', durations, ",", own_anchors, "}")
+        self._add_events(typed, named, details, '},"dur":', durations, ",", own_anchors, "}")
 
     def _add_arrows(self, decoded: Decoded, anchors: list[str]) -> None:
         # Both ends stand at their slice's start, the one moment that no neighbour shares.
@@ -181,7 +181,7 @@ class _Timeline:
 
     def _add_lane(self, track: _Track) -> None:
         self._threads += 1
-        thread_id = max(_FIRST_THREAD_ID, 2 * track.process_id) + self._threads
+        thread_id = max(_FIRST_THREAD_ID, track.process_id) + self._threads
         place = f'"pid":{track.process_id},"tid":{thread_id}'
         track.places.append(place)
         name = quote(f"{track.name} #{len(track.places)}")
