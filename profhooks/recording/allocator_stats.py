@@ -34,13 +34,15 @@ class AllocatorStats:
 
 @functools.lru_cache(maxsize=64)
 def _reader(kind: str, index: int, config: bytes) -> Callable[[], Figures] | None:
-    # The plain CPU allocator keeps no figures, and mklcpu's leave out small tensors.
-    if kind == "CPU" and os.environ.get("TF_CPU_ALLOCATOR_USE_BFC", "").lower() not in ("true", "1"):
+    is_version_1 = tf.__version__.startswith("1.")
+    uses_bfc = os.environ.get("TF_CPU_ALLOCATOR_USE_BFC", "").lower() in ("true", "1")
+    # The plain CPU allocator keeps no figures, mklcpu's leave out small tensors, and 1.x reads only a GPU's.
+    if kind == "CPU" and (is_version_1 or not uses_bfc):
         return None
     try:
         # Virtual CPUs share one allocator.
         device = f"{kind}:{index if kind == 'GPU' else 0}"
-        reader = (_contrib_reader if tf.__version__.startswith("1.") else _context_reader)(device, config)
+        reader = (_contrib_reader if is_version_1 else _context_reader)(device, config)
         reader()
     except (ImportError, AttributeError, ValueError, tf.errors.OpError):
         return None
@@ -77,11 +79,11 @@ def _contrib_reader(device: str, config: bytes) -> Callable[[], Figures]:
     from tensorflow.contrib import memory_stats
 
     with tf.Graph().as_default() as graph, tf.device(f"/device:{device}"):
-        ops = [memory_stats.BytesInUse()] + ([memory_stats.MaxBytesInUse()] if device.startswith("GPU") else [])
+        ops = [memory_stats.BytesInUse(), memory_stats.MaxBytesInUse()]
     session = tf.compat.v1.Session(graph=graph, config=tf.compat.v1.ConfigProto.FromString(config))
 
     def read() -> Figures:
-        values = [int(value) for value in unwatched(session.run, ops)]
-        return values[0], values[1] if len(values) > 1 else None
+        in_use, highest = unwatched(session.run, ops)
+        return int(in_use), int(highest)
 
     return read

@@ -121,10 +121,9 @@ def test_a_timeout_reaches_the_caller_and_the_trace_moves_on(graph):
 def test_with_xla(tmp_path, warnings_logged):
     def job(hooks):
         with tf.Graph().as_default(), tf.variable_scope("", use_resource=True):
+            weights = tf.get_variable("w", initializer=tf.ones([8, 8]))  # 1.15 cannot compile an initialiser.
             with tf.xla.experimental.jit_scope():
-                fetches = tf.tanh(
-                    tf.matmul(tf.random.uniform([8, 8], seed=1), tf.get_variable("w", initializer=tf.ones([8, 8])))
-                )
+                fetches = tf.tanh(tf.matmul(tf.random.uniform([8, 8], seed=1), weights))
             return [result.tolist() for result in train(hooks, 5, fetches)]
 
     assert job([profhooks.TraceHook(tmp_path, every_n_steps=2)]) == job([])

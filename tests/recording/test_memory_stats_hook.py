@@ -28,8 +28,8 @@ def test_figures_are_the_allocators_or_null(tmp_path, allocator):
     assert all(record["rss_bytes"] > 2**24 for record in records)
     assert result.stderr.count("Memory after step") >= 3
     (device,) = records[-1]["devices"]
-    if allocator is support.PLAIN:
+    if allocator is support.PLAIN or support.tensorflow_version() < (2, 0):
         assert (device["bytes_in_use"], device["max_bytes_in_use"]) == (None, None)
         return
     assert 4 * 2**20 <= device["bytes_in_use"] < 9 * 2**20
-    assert device["max_bytes_in_use"] == (int(result.stdout) if result.stdout else None)
+    assert device["max_bytes_in_use"] == int(result.stdout)
