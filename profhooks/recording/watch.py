@@ -17,7 +17,7 @@ from profhooks.log import WarnOnce, logger
 from profhooks.recording import fetches as fetching
 from profhooks.recording import profiler_slot
 from profhooks.recording.pacer import clock
-from profhooks.trace.columns import without_step_stats
+from profhooks.trace.wire import without_first_field
 
 _local = threading.local()
 _NO_CLAIM = contextlib.nullcontext()
@@ -189,6 +189,6 @@ def _merged(options: Any, wanted: Any) -> Any:
 def _hand_back(serialized: bytes, callers: Any, options: Any) -> None:
     """Fills the caller's metadata with what its own options would have put there."""
     wants_steps = options is not None and options.trace_level
-    callers.ParseFromString(serialized if wants_steps else without_step_stats(serialized))
+    callers.ParseFromString(serialized if wants_steps else without_first_field(serialized))  # It is `step_stats`.
     if options is None or not options.output_partition_graphs:
         callers.ClearField("partition_graphs")

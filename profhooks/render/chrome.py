@@ -26,9 +26,14 @@ _FIRST_THREAD_ID = 10
 
 def chrome_trace(trace: Trace, *, show_dataflow: bool = True, show_memory: bool = True) -> str:
     """The trace as Chrome trace JSON: a process per device, dataflow arrows and memory counters."""
+    return "".join(chrome_pieces(require_trace(trace), show_dataflow, show_memory))
+
+
+def chrome_pieces(trace: Trace, show_dataflow: bool, show_memory: bool) -> list[str]:
+    """The same text in pieces, which spares a writer two copies of it."""
     timeline = _Timeline(show_dataflow, show_memory)
-    timeline.add(require_trace(trace), 0, worker=None)
-    return timeline.to_json()
+    timeline.add(trace, 0, worker=None)
+    return timeline.pieces()
 
 
 def merged_chrome_trace(traces: Iterable[Trace]) -> str:
@@ -43,7 +48,7 @@ def merged_chrome_trace(traces: Iterable[Trace]) -> str:
         end_us = max(end_us, start_us + trace.decoded.wall_us)
         timeline.mark_step(trace, start_us - cut_us)
         timeline.add(trace, start_us - cut_us, trace.task)
-    return timeline.to_json()
+    return "".join(timeline.pieces())
 
 
 def track_name(kind: str, device: str, stream: str) -> str:
@@ -65,6 +70,12 @@ def _by_track(runs: Columns) -> list[Sequence[int]]:
     return [indexes for key, indexes in tracks.items() if key[0] != SET_ASIDE]
 
 
+def _escaped(texts: Sequence[str]) -> Sequence[str]:
+    """As they stand between quotes in JSON. Op names seldom need it, and one check of them all is cheap."""
+    joined = "".join(texts)
+    return texts if len(quote(joined)) == len(joined) + 2 else [quote(text)[1:-1] for text in texts]
+
+
 class _Track:
     """Lanes on which no two slices overlap, since Perfetto drops those that overlap without nesting."""
 
@@ -72,7 +83,7 @@ class _Track:
         self.process_id = process_id
         self.name = name
         self.lane_ends_us: list[int] = []
-        self.places: list[str] = []
+        self.places: list[str] = []  # For each lane, an event's JSON members up to its time.
 
 
 class _Timeline:
@@ -87,9 +98,9 @@ class _Timeline:
         self._threads = 0
         self._arrows = 1
 
-    def to_json(self) -> str:
+    def pieces(self) -> list[str]:
         separated = [piece for events in self._events for piece in (",\n", events)]
-        return "".join(['{"traceEvents":[\n', *separated[1:], "\n]}\n"])
+        return ['{"traceEvents":[\n', *separated[1:], "\n]}\n"]
 
     def mark_step(self, trace: Trace, at_us: int) -> None:
         if trace.step is not None:
@@ -129,33 +140,37 @@ class _Timeline:
         while len(track.places) < len(track.lane_ends_us):
             self._add_lane(track)
         places = track.places
-        own_anchors = [f'{places[lane]},"ts":{start_us}' for lane, start_us in zip(lanes, starts_us)]
+        own_anchors = [f"{places[lane]}{start_us}" for lane, start_us in zip(lanes, starts_us)]
         for index, anchor in zip(indexes, own_anchors):
             anchors[index] = anchor
         category = "Op" if kind == OP else kind
         heads = {
-            t: f'{{"ph":"X","cat":"{category}","name":{quote(t)},"args":{{"op":{quote(t)},"name":' for t in set(types)
+            t: f'{{"ph":"X","cat":"{category}","name":{quote(t)},"args":{{"op":{quote(t)},"name":"' for t in set(types)
         }
+        details: tuple[str | Sequence[str], ...]
         if kind == COPY:
-            details = [f',"bytes":{json.dumps(decoded.copied_bytes(index))}' for index in indexes]
+            details = '","bytes":', [json.dumps(decoded.copied_bytes(index)) for index in indexes], '},"dur":'
         else:
-            details = [text and ',"inputs":' + quote(text) for text in inputs]
-        typed, named, durations = (
+            details = [text and '","inputs":"' for text in inputs], _escaped(inputs), '"},"dur":'
+        durations = {duration_us: f"{duration_us}," for duration_us in set(durations_us)}
+        self._add_events(
             list(map(heads.__getitem__, types)),
-            list(map(quote, names)),
-            list(map(str, durations_us)),
+            _escaped(names),
+            *details,
+            list(map(durations.__getitem__, durations_us)),
+            own_anchors,
+            "}",
         )
-        self._add_events(typed, named, details, '},"dur":', durations, ",", own_anchors, "}")
 
     def _add_arrows(self, decoded: Decoded, anchors: list[str]) -> None:
         # Both ends stand at their slice's start, the one moment that no neighbour shares.
         sources, targets = (take(anchors, ends) for ends in decoded.edges(control=False))
         if "" in targets:  # A row that was set aside.
             sources, targets = list(itertools.compress(sources, targets)), list(filter(None, targets))
-        ids = list(map(str, range(self._arrows, self._arrows + len(sources))))
+        ids = [f"{number}," for number in range(self._arrows, self._arrows + len(sources))]
         self._arrows += len(ids)
         start, finish = '{"ph":"s","cat":"f","name":"f","id":', '},{"ph":"f","bp":"e","cat":"f","name":"f","id":'
-        self._add_events(start, ids, ",", sources, finish, ids, ",", targets, "}")
+        self._add_events(start, ids, sources, finish, ids, targets, "}")
 
     def _add_memory(self, trace: Trace, at_us: int, worker: str | None) -> None:
         for replay in replays(trace):
@@ -164,10 +179,12 @@ class _Timeline:
             ledger, resident = replay.ledger, replay.resident_bytes
             process_id = self._process(worker, ledger.devices[0])
             series = "step_bytes" if resident is None else "bytes"
-            head = f'{{"ph":"C","name":{quote(ledger.allocator)},"pid":{process_id},"args":{{"{series}":'
-            times_us = np.concatenate(([0], replay.times_us)) + at_us
+            name = quote(ledger.allocator).replace("%", "%%")
+            event = f'{{"ph":"C","name":{name},"pid":{process_id},"args":{{"{series}":%d}},"ts":%d}}'
             levels = np.concatenate(([0], replay.levels_bytes)) + (resident or 0)
-            self._add_events(head, list(map(str, levels.tolist())), '},"ts":', list(map(str, times_us.tolist())), "}")
+            times_us = np.concatenate(([0], replay.times_us)) + at_us
+            numbers = np.stack([levels, times_us], axis=1).ravel().tolist()
+            self._events.append((b",\n".join([event.encode()] * len(levels)) % tuple(numbers)).decode())
 
     def _process(self, worker: str | None, device: str) -> int:
         if (worker, device) not in self._process_ids:
@@ -183,6 +200,6 @@ class _Timeline:
         self._threads += 1
         thread_id = max(_FIRST_THREAD_ID, track.process_id) + self._threads
         place = f'"pid":{track.process_id},"tid":{thread_id}'
-        track.places.append(place)
+        track.places.append(place + ',"ts":')
         name = quote(f"{track.name} #{len(track.places)}")
         self._events.append(f'{{"ph":"M","name":"thread_name",{place},"args":{{"name":{name}}}}}')

@@ -1,9 +1,10 @@
 from __future__ import annotations
 
 import gzip as gzip_module
+from typing import Iterable
 
 from profhooks import files
-from profhooks.render.chrome import chrome_trace
+from profhooks.render.chrome import chrome_pieces
 from profhooks.sinks.base import FolderSink, Written
 from profhooks.trace.store import file_stem
 from profhooks.trace.trace import Trace
@@ -21,9 +22,17 @@ class ChromeTraceSink(FolderSink):
         self._show_memory = show_memory
 
     def __call__(self, trace: Trace) -> Written:
-        data = chrome_trace(trace, show_dataflow=self._show_dataflow, show_memory=self._show_memory).encode()
-        suffix, data = (".json.gz", gzip_module.compress(data, compresslevel=3)) if self._gzip else (".json", data)
-        return Written([files.write_new(self.output_dir, self._file_stem(trace), suffix, data)])
+        pieces: Iterable[bytes] = map(str.encode, chrome_pieces(trace, self._show_dataflow, self._show_memory))
+        if self._gzip:
+            pieces = [gzip_module.compress(b"".join(pieces), compresslevel=3)]
+
+        def write(path: str) -> None:
+            with files.opened(path, "wb") as stream:
+                for piece in pieces:
+                    stream.write(piece)
+
+        suffix = ".json.gz" if self._gzip else ".json"
+        return Written([files.write_new(self.output_dir, self._file_stem(trace), suffix, write)])
 
     def _file_stem(self, trace: Trace) -> str:
         return file_stem("timeline", trace.step, trace.task)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, Iterable, NamedTuple
 
 import numpy as np
-from tensorboard.compat.proto import step_stats_pb2, types_pb2
+from tensorboard.compat.proto import types_pb2
 
-from profhooks.trace import clocks, columns, labels
-from profhooks.trace.runs import OP, Run, as_runs, decode_rows, take
+from profhooks.trace import clocks, labels
+from profhooks.trace.nodes import Nodes
+from profhooks.trace.runs import OP, Run, as_runs, decode_rows
 
 _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
 
@@ -43,23 +44,30 @@ def _output(output: Any) -> Output:
     return Output(output.slot, dtype_name(tensor.dtype), shape, *sizes, memory.allocator_name, memory.ptr)
 
 
+def _where(flags: Iterable[bool]) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(bytes(flags), dtype=bool))
+
+
 class Decoded:
     def __init__(self, run_metadata: bytes) -> None:
-        rows = columns.device_rows(run_metadata)
-        self._raw_nodes = list(itertools.chain.from_iterable(row.nodes for row in rows))
-        self.nodes = columns.read_nodes(self._raw_nodes)
-        unordered, self.has_stream_rows = decode_rows(rows, self.nodes)
-        unordered, self.warnings = clocks.repair(unordered)
-        starts_us = np.array(unordered.start_us, dtype=np.int64)
-        self.columns = unordered.take(np.argsort(starts_us, kind="stable").tolist())
+        self.nodes = Nodes(run_metadata)
+        runs, self.has_stream_rows = decode_rows(self.nodes)
+        runs, self.warnings = clocks.repair(runs)
+        starts_us = np.array(runs.start_us, dtype=np.int64)
+        if (np.diff(starts_us) < 0).any():
+            order = np.argsort(starts_us, kind="stable")
+            runs, starts_us = runs.take(order.tolist()), starts_us[order]
+        self.columns = runs
         self.count = len(starts_us)
-        self.start_us = self.columns.start_us[0] if self.count else 0
-        self.wall_us = int((starts_us - self.start_us + unordered.duration_us).max(initial=0))
+        self.start_us = runs.start_us[0] if self.count else 0
+        self.offsets_us = starts_us - self.start_us
+        self.wall_us = int((self.offsets_us + np.array(runs.duration_us, dtype=np.int64)).max(initial=0))
         self._runs: list[Run] | None = None
         self._outputs: dict[int, list[Output]] = {}
+        is_op = list(map(OP.__eq__, runs.kind))
+        self.op_indexes = _where(is_op)
+        ops, names = self.op_indexes.tolist(), list(itertools.compress(runs.name, is_op))
         # An op's runs, as indexes in time order. Only ops in loops have more than one.
-        ops = [index for index, kind in enumerate(self.columns.kind) if kind == OP]
-        names = take(self.columns.name, ops)
         self._first: dict[str, int] = dict(zip(reversed(names), reversed(ops)))
         self._repeats: dict[str, list[int]] = {}
         for name, index in zip(names, ops) if len(self._first) < len(ops) else ():
@@ -74,7 +82,7 @@ class Decoded:
 
     def outputs(self, index: int) -> list[Output]:
         if index not in self._outputs:
-            node = step_stats_pb2.NodeExecStats.FromString(self._raw_nodes[self.columns.row[index]])
+            node = self.nodes.whole(self.columns.row[index])
             self._outputs[index] = list(map(_output, node.output[:]))
         return self._outputs[index]
 
@@ -84,11 +92,13 @@ class Decoded:
 
     def compute_end_us(self, index: int) -> int:
         """When an op had computed its outputs and still held its inputs, counted from the step's start."""
-        return self.offset_us(index) + self.nodes.computes_us[self.columns.row[index]]
+        return self.offset_us(index) + int(self.nodes.computes_us[self.columns.row[index]])
 
     def copied_bytes(self, index: int) -> int | None:
-        outputs, label = self.outputs(index), self.nodes.labels[self.columns.row[index]]
-        return outputs[0].requested_bytes if outputs else labels.parse_copy_bytes(label)
+        outputs = self.outputs(index)
+        if outputs:
+            return outputs[0].requested_bytes
+        return labels.parse_copy_bytes(self.nodes.whole(self.columns.row[index]).timeline_label)
 
     def runs_named(self, name: str) -> list[int]:
         return self._repeats.get(name) or ([self._first[name]] if name in self._first else [])
@@ -114,22 +124,25 @@ class Decoded:
     def edges(self, control: bool) -> tuple[list[int], list[int]]:
         """Each edge's producer and consumer, in the consumers' time order."""
         inputs = self.columns.inputs
-        consumers = list(itertools.compress(itertools.count(), inputs))
-        if not consumers:
-            return [], []
         listed = list(filter(None, inputs))
+        if not listed:
+            return [], []
         texts = ", ".join(listed).split(", ")
-        targets = np.repeat(consumers, np.array(list(map(str.count, listed, itertools.repeat(", ")))) + 1)
+        counts = np.fromiter(map(str.count, listed, itertools.repeat(", ")), dtype=np.int64) + 1
+        targets = np.repeat(_where(map(bool, inputs)), counts)
         # Most inputs are the plain name of an op that ran once. Only the rest need a closer look.
         once = (
             {name: index for name, index in self._first.items() if name not in self._repeats}
             if self._repeats
             else self._first
         )
-        sources = np.array(list(map(once.get, texts, itertools.repeat(len(inputs)))))
-        for edge in np.flatnonzero(sources >= targets).tolist():
-            found = self.producer(int(targets[edge]), texts[edge]) if control or texts[edge][:1] != "^" else None
-            sources[edge] = found[0] if found else -1
+        sources = np.fromiter(map(once.get, texts, itertools.repeat(len(inputs))), dtype=np.int64)
+        unusual = np.flatnonzero(sources >= targets)
+        sources[unusual] = -1
+        for edge, target in zip(unusual.tolist(), targets[unusual].tolist()):
+            found = (control or texts[edge][:1] != "^") and self.producer(target, texts[edge])
+            if found:
+                sources[edge] = found[0]
         return sources[sources >= 0].tolist(), targets[sources >= 0].tolist()
 
     def input_tensors(self, index: int) -> list[Output | None]:

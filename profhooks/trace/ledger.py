@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profhooks.trace import columns, labels
+from profhooks.trace import labels
 from profhooks.trace.decoded import Decoded
-from profhooks.trace.runs import OP, take
 
 
 class Ledger(NamedTuple):
@@ -27,36 +26,40 @@ class Ledger(NamedTuple):
 
 def read_ledgers(decoded: Decoded) -> list[Ledger]:
     """One ledger for each task and allocator. Devices that share an allocator share a ledger."""
-    nodes, runs = decoded.nodes, decoded.columns
-    run_of_row = np.full(len(nodes.names), -1)
-    run_of_row[list(runs.row)] = np.arange(decoded.count)
-    # Each of these is one op's use of one allocator.
-    uses = columns.read_memories(nodes.memories)
-    rows, owners = nodes.memory_owners.tolist(), run_of_row[nodes.memory_owners]
-    indexes = owners.tolist() if decoded.count else []
-    keys = list(zip(take(runs.kind, indexes), take(runs.device, indexes), uses.allocators))
-    used = {(device, allocator) for kind, device, allocator in set(keys) if kind == OP}
+    nodes, uses = decoded.nodes, decoded.nodes.allocator_uses()
+    op_of_row = np.full(len(nodes.starts_us), -1)
+    op_of_row[np.array(decoded.columns.row, dtype=np.int64)[decoded.op_indexes]] = decoded.op_indexes
+    owners = op_of_row[uses.rows]
+    # A number for each pair of device and allocator, and -1 where the node is not an op.
+    allocators = {name: number for number, name in enumerate(set(uses.allocators))}
+    pairs = np.fromiter(map(allocators.__getitem__, uses.allocators), dtype=np.int64)
+    pairs = np.where(owners >= 0, pairs * len(nodes.devices) + nodes.device_indexes[uses.rows], -1)
+    used = {
+        pair: (nodes.devices[pair % len(nodes.devices)], list(allocators)[pair // len(nodes.devices)])
+        for pair in set(pairs.tolist()) - {-1}
+    }
     devices: dict[tuple[str, str], list[str]] = {}
-    for device, allocator in sorted(used | _holding_variables(decoded, {device for device, _ in used})):
+    holding = _holding_variables(decoded, {device for device, _ in used.values()})
+    for device, allocator in sorted(holding.union(used.values())):
         devices.setdefault((labels.split_device(device)[0], allocator), []).append(device)
     if not devices:
         return []
 
     # Records are on their op's clock, which may have been repaired.
-    starts_us = np.array(take(runs.start_us, indexes), dtype=np.int64) - decoded.start_us
-    shifts_us = starts_us - np.array(take(nodes.starts_us, rows), dtype=np.int64)
-    ends_us = starts_us + np.array(take(nodes.computes_us, rows), dtype=np.int64)
-    records = np.stack(
-        [uses.record_times_us + shifts_us[uses.record_owners], uses.record_bytes, owners[uses.record_owners]]
-    )
-    readings = np.stack([ends_us, uses.in_use_bytes, owners])
+    starts_us = decoded.offsets_us[owners]
+    shifts_us = starts_us - nodes.starts_us[uses.rows]
+    records = (uses.record_times_us + shifts_us[uses.record_owners], uses.record_bytes, owners[uses.record_owners])
+    readings = (starts_us + nodes.computes_us[uses.rows], uses.in_use_bytes, owners)
     ledgers = []
     for (task, allocator), shared in devices.items():
-        own_keys = {(OP, device, allocator) for device in shared}
-        is_own = np.array(list(map(own_keys.__contains__, keys)), dtype=bool) & (owners >= 0)
-        recorded, read = records[:, is_own[uses.record_owners]], readings[:, is_own & (uses.in_use_bytes > 0)]
-        recorded, read = recorded[:, _replay_order(*recorded)], read[:, np.argsort(read[0], kind="stable")]
-        ledgers.append(Ledger(task, allocator, tuple(shared), *recorded, *read))
+        is_own = np.isin(
+            pairs, [pair for pair, (device, name) in used.items() if device in shared and name == allocator]
+        )
+        recorded, read = np.flatnonzero(is_own[uses.record_owners]), np.flatnonzero(is_own & (uses.in_use_bytes > 0))
+        recorded = recorded[_replay_order(*(column[recorded] for column in records))]
+        read = read[np.argsort(readings[0][read], kind="stable")]
+        columns = [column[recorded] for column in records] + [column[read] for column in readings]
+        ledgers.append(Ledger(task, allocator, tuple(shared), *columns))
     return ledgers
 
 

@@ -8,8 +8,10 @@ from collections import defaultdict
 from itertools import chain, repeat
 from typing import Iterable, NamedTuple, Sequence, TypeVar
 
+import numpy as np
+
 from profhooks.trace import labels
-from profhooks.trace.columns import DeviceRows, Nodes
+from profhooks.trace.nodes import Nodes
 
 T = TypeVar("T")
 
@@ -76,49 +78,48 @@ class _Node(NamedTuple):
     row: int
 
 
-def decode_rows(rows: list[DeviceRows], nodes: Nodes) -> tuple[Columns, bool]:
+def decode_rows(nodes: Nodes) -> tuple[Columns, bool]:
     """The runs, and whether the trace has any GPU stream row."""
-
-    def nodes_in(span: Iterable[int]) -> list[_Node]:
-        return [_Node(nodes.names[i], nodes.labels[i], nodes.starts_us[i], nodes.durations_us[i], i) for i in span]
-
     parts: list[Columns] = []
     gpus: dict[tuple[str, int], dict[str, list[_Node]]] = defaultdict(lambda: defaultdict(list))
     hosts = []
-    span = range(0)
-    for row in rows:
-        span = range(span.stop, span.stop + len(row.nodes))
-        stream_row = _STREAM_ROW.fullmatch(row.device)
-        if stream_row and span:
-            gpus[stream_row["task"], int(stream_row["index"])][stream_row["stream"]] += nodes_in(span)
-        elif "/host:" in row.device:
-            hosts.append((row.device, span))
-        elif span:
-            ops = _op_columns(row.device, nodes, span)
-            if "RecvTensor" in ops.name:
-                ops = as_columns(map(_as_remote_copy, as_runs(ops), nodes_in(span)))
-            parts.append(ops)
+    for device, rows in nodes.rows_by_device():
+        stream_row = _STREAM_ROW.fullmatch(device)
+        if stream_row and len(rows):
+            gpus[stream_row["task"], int(stream_row["index"])][stream_row["stream"]] += _nodes_in(nodes, rows)
+        elif "/host:" in device:
+            hosts.append((device, rows))
+        elif len(rows):
+            parts.append(_op_columns(device, nodes, rows))
 
-    op_names = {name for part in parts for name in part.name} if hosts else set()
-    for device, span in hosts:
+    op_names = set(chain.from_iterable(part.name for part in parts)) if hosts else set()
+    for device, rows in hosts:
         # Most host rows repeat an op as "name:Type".
-        others = [row for row in span if nodes.names[row].partition(":")[0] not in op_names]
-        parts.append(as_columns(_host_run(device, node) for node in nodes_in(others)))
-    devices = {labels.split_device(row.device): row.device for row in rows}
+        is_other = np.array([name.partition(":")[0] not in op_names for name in nodes.names(rows)], dtype=bool)
+        parts.append(as_columns(_host_run(device, node) for node in _nodes_in(nodes, rows[is_other])))
+    devices = {labels.split_device(device): device for device in nodes.devices}
     for (task, index), streams in gpus.items():
         same = [name for key, name in devices.items() if key[1:] == ("GPU", index) and task in ("", key[0])]
         parts.append(as_columns(_gpu_runs(same[0] if same else f"{task}/device:GPU:{index}", streams)))
+    parts = [part for part in parts if part.kind]
     joined = (list(chain.from_iterable(column)) for column in zip(as_columns([]), *parts))
     return parts[0] if len(parts) == 1 else Columns._make(joined), bool(gpus)
 
 
-def _op_columns(device: str, nodes: Nodes, span: range) -> Columns:
-    part, count = slice(span.start, span.stop), len(span)
-    names = nodes.names[part]
-    types, inputs = labels.parse_labels(nodes.labels[part], names)
+def _nodes_in(nodes: Nodes, rows: np.ndarray) -> list[_Node]:
+    numbers = nodes.starts_us[rows].tolist(), nodes.durations_us[rows].tolist(), rows.tolist()
+    return list(map(_Node, nodes.names(rows), nodes.labels(rows), *numbers))
+
+
+def _op_columns(device: str, nodes: Nodes, rows: np.ndarray) -> Columns:
+    # Sorting is cheap while the rows are only numbers, and a step on one device needs no more of it.
+    rows, count = rows[np.argsort(nodes.starts_us[rows], kind="stable")], len(rows)
+    names = nodes.names(rows)
+    types, inputs = labels.parse_labels(nodes.labels(rows), names)
     kinds = [OP] * count if _WAITS.isdisjoint(types) else [OTHER if op_type in _WAITS else OP for op_type in types]
-    times_us = nodes.starts_us[part], nodes.durations_us[part]
-    return Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, span)
+    times_us = nodes.starts_us[rows].tolist(), nodes.durations_us[rows].tolist()
+    ops = Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, rows.tolist())
+    return as_columns(map(_as_remote_copy, as_runs(ops), _nodes_in(nodes, rows))) if "RecvTensor" in names else ops
 
 
 def _run(kind: str, name: str, op_type: str, device: str, stream: str, node: _Node) -> Run:

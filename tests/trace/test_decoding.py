@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from synthetic import EPOCH_US, op, row
 
 import profhooks
-from profhooks.trace import columns, labels
+from profhooks.trace import labels
 
 
 def test_real_traces_give_their_known_answers():
@@ -86,26 +86,3 @@ def test_no_stream_row_is_lost(name, label):
 )
 def test_labels(label, expected):
     assert labels.parse_label(label, "a") == expected
-
-
-NUMBERS = st.sampled_from([0, 1, -5, 2**40])
-
-
-@given(st.lists(st.tuples(st.text(max_size=2), NUMBERS, NUMBERS, st.lists(st.tuples(NUMBERS, NUMBERS), max_size=3))))
-def test_columns_equal_protobufs_own_reading(specs):
-    metadata = synthetic.metadata(
-        [op(name, 0, duration, records=records, in_use=used) for name, duration, used, records in specs]
-    )
-    nodes = metadata.step_stats.dev_stats[0].node_stats
-    read = columns.read_nodes(columns.device_rows(metadata.SerializeToString())[0].nodes)
-    assert list(zip(read.names, read.durations_us, read.computes_us)) == [
-        (node.node_name, node.all_end_rel_micros, node.op_end_rel_micros) for node in nodes
-    ]
-    memories = columns.read_memories(read.memories)
-    assert list(zip(read.memory_owners[memories.record_owners], memories.record_bytes)) == [
-        (index, record.alloc_bytes)
-        for index, node in enumerate(nodes)
-        for m in node.memory
-        for record in m.allocation_records
-    ]
-    assert list(memories.in_use_bytes) == [m.allocator_bytes_in_use for node in nodes for m in node.memory]
