@@ -35,3 +35,8 @@ class WarnOnce:
         if cause not in self._causes:
             self._causes.add(cause)
             logger.warning("%s", message)
+
+    def fault(self, error: Exception) -> None:
+        """Reports an error of our own, from the `except` block that caught it."""
+        self("fault", f"Profiling failed with {error!r}. Training goes on; this is said only once.")
+        logger.debug("The failure in full:", exc_info=True)

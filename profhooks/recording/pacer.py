@@ -157,11 +157,11 @@ class Pacer:
             stream.runs += count
             return count
 
-    def count_back(self, stream: Stream) -> None:
-        """Takes back one run that `count_ahead` counted and that did not happen."""
+    def count_back(self, stream: Stream, count: int) -> None:
+        """Takes back runs that `count_ahead` counted and that did not happen."""
         with self._lock:
-            self.counter.runs -= 1
-            stream.runs -= 1
+            self.counter.runs -= count
+            stream.runs -= count
 
     def defer(self, stream: Stream) -> None:
         """Moves a trace that was granted, and came to nothing, to the next run."""

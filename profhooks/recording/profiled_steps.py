@@ -11,7 +11,6 @@ from typing import Callable
 import tensorflow as tf
 
 from profhooks import files
-from profhooks.log import logger
 from profhooks.recording.pacer import Pacer, clock
 from profhooks.recording.recorder import Recorder
 from profhooks.trace import xplane
@@ -58,7 +57,7 @@ class ProfiledSteps:
             if step is not None:
                 self._start_profiler(step)
         except Exception as error:
-            self._report_fault(error)
+            self._recorder.warn_once.fault(error)
 
     def end(self, steps: int = 1, failure: BaseException | None = None) -> None:
         try:
@@ -73,7 +72,7 @@ class ProfiledSteps:
                 counter = self._pacer.counter
                 self._recorder.report_oom(failure.message, counter.read(counter.runs - 1), self._pacer.task.name, None)
         except Exception as error:
-            self._report_fault(error)
+            self._recorder.warn_once.fault(error)
 
     def finish(self) -> None:
         if ProfiledSteps._profiling is self:
@@ -112,7 +111,3 @@ class ProfiledSteps:
             return
         info = self._pacer.run_info(self._stream, run_secs)
         self._recorder.submit(functools.partial(xplane.read_step, data, step), info, len(data))
-
-    def _report_fault(self, error: Exception) -> None:
-        self._recorder.warn_once("fault", f"Profiling failed with {error!r}. Training goes on; this is said only once.")
-        logger.debug("The failure in full:", exc_info=True)

@@ -63,8 +63,8 @@ class Tap:
         if not watchers:
             return run(fetches, feed_dict, options, run_metadata)
         watcher = watchers[0]
-        has_pass = watcher.passes and len(watchers) == 1 and key_of(fetches) == watcher.pass_key
-        state = has_pass and clock() < watcher.pass_until_secs and watcher.take_pass()
+        may_pass = len(watchers) == 1 and clock() < watcher.pass_until_secs and key_of(fetches) == watcher.pass_key
+        state = may_pass and next(watcher.passes, None)
         if state:
             try:
                 return run(fetches, feed_dict, options, run_metadata)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -21,8 +22,15 @@ _PATIENCE_RUNS = 16
 _MOST_KEYS = 2048
 # Watching a run costs a tenth of a step this short, so most of those that cannot be due go unwatched.
 _TINY_STEP_SECS = 0.002
-_MOST_PASSES = 15
+_MOST_PASSES = 49
 _PASS_LIFE_SECS = 0.02  # So that the clock and requests are heeded if the loop pauses.
+
+
+class _Run(NamedTuple):
+    stream: Stream | None  # None for housekeeping.
+    traced_step: int | None
+    is_cold: bool
+    fetches: Any
 
 
 class TraceWatcher(Watcher):
@@ -42,6 +50,7 @@ class TraceWatcher(Watcher):
         )
         self._is_recovering = False
         self._first_run_lock = threading.Lock()
+        self._passes_lock = threading.Lock()
 
     @property
     def pacer(self) -> Pacer:
@@ -54,7 +63,7 @@ class TraceWatcher(Watcher):
 
     def before(self, call: Call) -> Ticket | None:
         key = fetching.key_of([*call.feeds, call.all_fetches] if call.feeds else call.all_fetches)
-        if self.passes:
+        if self.pass_until_secs:
             self._return_passes()
         known = self._executors.get(key)
         if known:
@@ -63,16 +72,12 @@ class TraceWatcher(Watcher):
             with self._first_run_lock:
                 stream = self._first_run(key, call)
         if stream is None:
-            return (None, None, True, None), None
+            return _Run(None, None, True, None), None
         if call.options is not None:
             self.timeout_ms = call.options.timeout_in_ms
         step = self.pacer.step_to_trace(stream, known is None, clock())
-        return (
-            stream,
-            step,
-            known is None,
-            call.all_fetches,
-        ), self._untraced_options if step is None else self._options()
+        options = self._untraced_options if step is None else self._options()
+        return _Run(stream, step, known is None, call.all_fetches), options
 
     def _first_run(self, key: Any, call: Call) -> Stream | None:
         if len(self._executors) >= _MOST_KEYS:
@@ -102,12 +107,11 @@ class TraceWatcher(Watcher):
         return self._trace_options
 
     def after(self, state: Any, start_secs: float, end_secs: float, serialized: bytes | None) -> None:
-        stream, step, is_cold, fetches = state
+        stream, step, is_cold, _ = state
         if not is_cold and serialized is None:
             self.pacer.note_untraced(stream, start_secs, end_secs)
-            if end_secs - start_secs < _TINY_STEP_SECS and self._untraced_options is None and not self.passes:
-                self.pass_key, self.pass_until_secs = fetching.key_of(fetches), end_secs + _PASS_LIFE_SECS
-                self.passes += [state] * self.pacer.count_ahead(stream, _MOST_PASSES)
+            if end_secs - start_secs < _TINY_STEP_SECS and self._untraced_options is None:
+                self._give_passes(state, end_secs + _PASS_LIFE_SECS)
         elif stream is not None:
             stream.timer.skip()
         if step is not None:
@@ -115,9 +119,17 @@ class TraceWatcher(Watcher):
             make_trace = functools.partial(Trace.from_bytes, data, step, self.graph, tf.compat.v1.RunMetadata)
             self._recorder.submit(make_trace, self.pacer.run_info(stream, end_secs - start_secs), len(data))
 
+    def _give_passes(self, run: Any, until_secs: float) -> None:
+        with self._passes_lock:
+            if not self.pass_until_secs:
+                self.passes = itertools.repeat(run, self.pacer.count_ahead(run.stream, _MOST_PASSES))
+                self.pass_key, self.pass_until_secs = fetching.key_of(run.fetches), until_secs
+
     def _return_passes(self) -> None:
-        for stream, *_ in iter(self.take_pass, None):
-            self.pacer.count_back(stream)
+        with self._passes_lock:
+            unused, self.pass_until_secs = list(self.passes), 0.0
+        if unused:
+            self.pacer.count_back(unused[0].stream, len(unused))
 
     def failed(self, state: Any, error: BaseException) -> None:
         stream, step, *_ = state

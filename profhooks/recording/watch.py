@@ -9,11 +9,11 @@ from __future__ import annotations
 import contextlib
 import threading
 import weakref
-from typing import Any, Callable, ContextManager, Sequence, Tuple
+from typing import Any, Callable, ContextManager, Iterator, Sequence, Tuple
 
 import tensorflow as tf
 
-from profhooks.log import WarnOnce, logger
+from profhooks.log import WarnOnce
 from profhooks.recording import fetches as fetching
 from profhooks.recording import profiler_slot
 from profhooks.recording.pacer import clock
@@ -71,7 +71,7 @@ class Watcher:
         # Runs of the fetches with this key may go unwatched, one for each pass. A pass is the state to fail with.
         self.pass_key: Any = None
         self.pass_until_secs = 0.0
-        self.passes: list[Any] = []
+        self.passes: Iterator[Any] = iter(())  # Threads can share an iterator without a lock.
         # By thread, the ticket and start of each run under way. Set only if its runs bypass the tap.
         self.direct_runs: dict[int, tuple[Ticket | None, float]] | None = None
 
@@ -89,12 +89,6 @@ class Watcher:
     def finish(self) -> None:
         pass
 
-    def take_pass(self) -> Any:
-        try:
-            return self.passes.pop()
-        except IndexError:  # Another thread took the last.
-            return None
-
     def read_global_step(self) -> int | None:
         """In a run of its own: fetched beside the train op, it comes before or after the increment at random."""
         options = tf.compat.v1.RunOptions(timeout_in_ms=self.timeout_ms) if self.timeout_ms > 0 else None
@@ -107,12 +101,8 @@ class Watcher:
         try:
             return method(*arguments)
         except Exception as error:
-            self.report_fault(error)
+            self.warn_once.fault(error)
             return None
-
-    def report_fault(self, error: Exception) -> None:
-        self.warn_once("fault", f"Profiling failed with {error!r}. Training goes on; this is said only once.")
-        logger.debug("The failure in full:", exc_info=True)
 
 
 def unwatched(run: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -145,7 +135,7 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Cal
                         is_tensorflows = getattr(run, "__module__", "").endswith("python.client.session")
                         ours = _RawMetadata() if is_tensorflows else tf.compat.v1.RunMetadata()
         except Exception as error:
-            watcher.report_fault(error)
+            watcher.warn_once.fault(error)
 
     try:
         with _claim(watchers[0], options, call.options) if ours is not None else _NO_CLAIM:
@@ -165,7 +155,7 @@ def watched_call(watchers: Sequence[Watcher], run: Callable[..., Any], call: Cal
         try:
             watcher.after(state, start_secs, end_secs, serialized)
         except Exception as error:
-            watcher.report_fault(error)
+            watcher.warn_once.fault(error)
     return result
 
 
