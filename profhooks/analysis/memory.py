@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from profhooks.analysis import names
-from profhooks.analysis.older_buffers import replacements
+from profhooks.analysis.older_buffers import kept_bytes, replacements
 from profhooks.analysis.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
 from profhooks.analysis.result import NOT_IN_JSON, Result
@@ -99,7 +99,7 @@ def analyze_memory(trace: Trace) -> MemoryAnalysis:
         for run, made in zip(runs, outputs)
         for out in made
     )
-    warnings = [note for note in trace.info.notes if "memory" in note]
+    warnings = list(trace.info.memory_notes)
     if not allocators and not warnings:
         warnings.append("The trace holds no allocator figures, so memory is unknown.")
     return MemoryAnalysis(trace.step, trace.task, trace.fetches, tuple(allocators), tensors, tuple(warnings))
@@ -124,7 +124,7 @@ def match_outputs(alive: list[Lifetime], outputs: list[list[Output]], allocator:
 def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> list[Allocation]:
     decoded, graph = trace.decoded, trace.graph_info
     sources = graph.sources if graph else {}
-    new_weights = {replacement.owner for replacement in replacements(decoded, replay.ledger)}
+    new_weights = {replacement.owner for replacement in replacements(decoded, replay.ledger, kept_bytes(replay.ledger))}
     times_us = replay.times_us.tolist()
     alive = lifetimes(replay)
     allocations = []

@@ -33,8 +33,8 @@ class Replacement(NamedTuple):
 
 def older_buffers(decoded: Decoded, ledger: Ledger) -> tuple[int | None, list[tuple[int, int]]]:
     """The resident bytes, if the allocator tells, and the frees of older buffers as (time, bytes)."""
-    kept = _kept_bytes(ledger)
-    pending = replacements(decoded, ledger)
+    kept = kept_bytes(ledger)
+    pending = replacements(decoded, ledger, kept)
     resident = None
     frees: list[tuple[int, int]] = []
     # mklcpu's readings leave out small allocations.
@@ -47,15 +47,15 @@ def older_buffers(decoded: Decoded, ledger: Ledger) -> tuple[int | None, list[tu
     return resident, frees + [(replacement.likely_us, replacement.bytes) for replacement in pending]
 
 
-def _kept_bytes(ledger: Ledger) -> dict[int, int]:
+def kept_bytes(ledger: Ledger) -> dict[int, int]:
+    """By owner, what outlives the step."""
     net_bytes = np.bincount(ledger.owners, weights=ledger.deltas_bytes)
     floor_bytes = max(1, _KEPT_SHARE * np.cumsum(ledger.deltas_bytes).max(initial=0))
     return {int(owner): int(net_bytes[owner]) for owner in np.flatnonzero(net_bytes >= floor_bytes)}
 
 
-def replacements(decoded: Decoded, ledger: Ledger) -> list[Replacement]:
+def replacements(decoded: Decoded, ledger: Ledger, kept: dict[int, int]) -> list[Replacement]:
     """In order of time."""
-    kept = _kept_bytes(ledger)
     if not kept:
         return []
 

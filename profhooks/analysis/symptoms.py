@@ -120,7 +120,7 @@ def _cpu_work(activity: Activity) -> Symptom:
 
 def warnings_of(trace: Trace) -> tuple[str, ...]:
     activity = activity_of(trace)
-    warnings = trace.decoded.warnings + [note for note in trace.info.notes if "memory" not in note]
+    warnings = [*trace.decoded.warnings, *trace.info.notes]
     if not activity.kernels_known:
         warnings.append(
             "Ops ran on a GPU, but the trace has no kernel rows, so their time is unknown. "

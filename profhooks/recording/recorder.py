@@ -22,11 +22,10 @@ from profhooks.sinks.by_name import STANDARD_NAMES, make_sinks
 from profhooks.sinks.closing_summary import ClosingSummary
 from profhooks.sinks.retention import Retention
 from profhooks.trace import graph as graphs
-from profhooks.trace.store import file_stem
+from profhooks.trace.store import TRIGGER_FILE_NAME, file_stem
 from profhooks.trace.trace import RunInfo, Trace
 from profhooks.units import format_us, plural
 
-TRIGGER_FILE_NAME = "TRACE_NOW"
 _MOST_OOM_REPORTS = 10
 
 
@@ -130,8 +129,9 @@ class Recorder:
                     "trace level reports no step stats.",
                 )
                 return None
+            task = info.task or task_among(trace.decoded.columns.device)
             trace.info = dataclasses.replace(
-                info, notes=trace.info.notes, task=info.task or task_among(trace.decoded.columns.device)
+                info, task=task, notes=trace.info.notes, memory_notes=trace.info.memory_notes
             )
             self._last_trace = trace
             _log_speed(trace.info, trace.step)

@@ -1,8 +1,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from profhooks import files
@@ -28,7 +29,7 @@ class SummarySink(FolderSink):
         super().__init__(output_dir if self._writer is None else self._writer.get_logdir())
         self._runs: dict[str, EventRun] = {}
         self._graph_files: dict[str, str] = {}
-        self._tags: Counter[tuple[str, int | None]] = Counter()
+        self._tags: dict[str, _Tags] = defaultdict(_Tags)
         self._first_fetches: dict[str, tuple[str, ...]] = {}
 
     def __reduce__(self) -> tuple:
@@ -57,8 +58,7 @@ class SummarySink(FolderSink):
             self._runs[key] = EventRun(self.output_dir, trace.task or "traces")
         if key not in self._graph_files or not files.exists(self._graph_files[key]):
             self._graph_files[key] = self._runs[key].write([graph_event()])
-        self._tags[key, trace.step] += 1
-        tagged = {"tag": _tag(trace.step, self._tags[key, trace.step]), "run_metadata": trace.serialized()}
+        tagged = {"tag": self._tags[key].new(trace.step), "run_metadata": trace.serialized()}
         path = self._runs[key].write([events.new_event(now_secs, trace.step, tagged_run_metadata=tagged), scalars])
         return Written([path], [self._graph_files[key]])
 
@@ -78,6 +78,21 @@ class SummarySink(FolderSink):
         is_first = self._first_fetches.setdefault(key, trace.fetches) == trace.fetches
         prefix = "profhooks" if is_first else "profhooks-" + files.safe_name("-".join(trace.fetches))
         return {f"{prefix}/{name}": value for name, value in scalars.items()}
+
+
+class _Tags:
+    """Tags that are unique in one run, without a list of them that grows for as long as the job."""
+
+    def __init__(self) -> None:
+        self._highest_step: float = -math.inf
+        self._number = 1
+
+    def new(self, step: int | None) -> str:
+        if step is not None and step > self._highest_step:
+            self._highest_step = step
+            return _tag(step, 1)
+        self._number += 1
+        return _tag(step, self._number)
 
 
 def _tag(step: int | None, number: int) -> str:

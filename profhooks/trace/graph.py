@@ -12,6 +12,7 @@ from typing import Any, Callable, Container, NamedTuple
 
 from tensorboard.compat.proto import graph_pb2
 
+from profhooks.log import logger
 from profhooks.trace.decoded import dtype_name
 
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
@@ -65,6 +66,10 @@ class GraphInfo:
 
     def __getstate__(self) -> dict[str, Any]:
         return dict(vars(self), _nodes=None)
+
+
+def warn_unreadable(error: Exception) -> None:
+    logger.warning("The graph cannot be read (%s), so source lines and variables are unknown.", error)
 
 
 def _full_shape(shape: Any) -> tuple[int, ...] | None:

@@ -22,7 +22,9 @@ from profhooks.units import format_bytes, printable
 # For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
 SIZE_LIMIT_BYTES = 512 * 2**20
 _HEAD_BYTES = 4096
-_OUR_OTHER_FILES = re.compile(r".*\.info\.json|graph-[0-9a-f]{12}\.pb|TRACE_NOW|(memory|allocator-stats).*\.jsonl")
+_OUR_OTHER_FILES = re.compile(
+    store.TRIGGER_FILE_NAME + r"|.*\.info\.json|graph-[0-9a-f]{12}\.pb|(memory|allocator-stats).*\.jsonl"
+)
 # In a folder, a foreign file with such a name is worth a mention. Checkpoints and the like are not.
 _TRACE_LIKE_NAME = re.compile(
     r"(?!timeline|graph\.pbtxt|saved_model\.pb)(.*\.(pb|pbtxt|json)(\.gz)?|.*(trace|meta_?data|stats).*)"

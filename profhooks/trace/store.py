@@ -9,12 +9,12 @@ import os
 from typing import Any
 
 from profhooks import files
-from profhooks.log import logger
-from profhooks.trace.graph import GraphInfo, Variable
+from profhooks.trace.graph import GraphInfo, Variable, warn_unreadable
 from profhooks.trace.trace import RunInfo, Trace, TraceError
 
 FORMAT_VERSION = 1
 SIDECAR_SUFFIX = ".info.json"
+TRIGGER_FILE_NAME = "TRACE_NOW"
 
 
 def file_stem(prefix: str, step: int | None, task: str | None) -> str:
@@ -106,7 +106,7 @@ def _load_graph(stem: str) -> GraphInfo | None:
         variables = [Variable(*(entry[field] for field in Variable._fields)) for entry in record["variables"]]
         sources = {name: line for line, names in record["sources"].items() for name in names}
     except (OSError, KeyError, TraceError) as error:
-        logger.warning("The graph cannot be read (%s), so source lines and variables are unknown.", error)
+        warn_unreadable(error)
         return None
     proto_path = stem + ".pb" if files.is_remote(stem) else os.path.abspath(stem + ".pb")
     return GraphInfo(functools.partial(files.read, proto_path), variables, sources)

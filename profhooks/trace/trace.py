@@ -8,7 +8,6 @@ from typing import Any, Callable, TypeVar
 from tensorboard.compat.proto import config_pb2
 
 from profhooks.checks import whole_number
-from profhooks.log import logger
 from profhooks.trace import graph as graphs
 from profhooks.trace.decoded import Decoded
 
@@ -31,7 +30,9 @@ class RunInfo:
     examples_per_sec: float | None = None
     batch_size: int | None = None
     rss_bytes: int | None = None
-    notes: tuple[str, ...] = ()  # What the source of the trace cannot tell.
+    # What the source of the trace cannot tell, about time and about memory.
+    notes: tuple[str, ...] = ()
+    memory_notes: tuple[str, ...] = ()
 
 
 class Trace:
@@ -137,5 +138,5 @@ def _describe_graph(trace: Trace) -> graphs.GraphInfo | None:
     try:
         return graphs.describe(trace.graph)
     except Exception as error:  # Such as a graph over 2 GB. The trace is still worth having.
-        logger.warning("The graph cannot be read (%s), so source lines and variables are unknown.", error)
+        graphs.warn_unreadable(error)
         return None

@@ -160,7 +160,9 @@ def _to_trace(events: list[_Event], step: int | None) -> Trace:
             _add_memory(builder, allocator, [e for e in memory if e.stats.get("allocator_name", "") == allocator])
     uses_xla = any(_ran_xla(event) for event in events)
     trace = Trace(builder.run_metadata, step)
-    trace.info = RunInfo(notes=(NO_EDGES, *([] if memory else [_NO_MEMORY]), *([_XLA] if uses_xla else [])))
+    trace.info = RunInfo(
+        notes=(NO_EDGES, _XLA) if uses_xla else (NO_EDGES,), memory_notes=() if memory else (_NO_MEMORY,)
+    )
     return trace
 
 

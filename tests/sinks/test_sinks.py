@@ -44,6 +44,16 @@ def test_the_stored_graph_has_shapes_and_no_data(tmp_path, graph):
     assert path.stat().st_size < 5000 * 4
 
 
+def test_tags_are_unique_when_steps_repeat_go_back_or_are_unknown(tmp_path):
+    sink, steps = profhooks.SummarySink(tmp_path), [None, 2, 2, 4, 4, 2, None, 6]
+    for step in steps:
+        sink(synthetic.trace([synthetic.op("a", 0, 1)], step))
+    paths = sorted(tmp_path.rglob("events.*"))
+    tags = [event.tagged_run_metadata.tag for path in paths for event in tf.train.summary_iterator(str(path))]
+    tags = list(filter(None, tags))
+    assert len(set(tags)) == len(steps) and {"step_2", "step_4", "step_6"} < set(tags)
+
+
 def test_a_users_file_writer_gets_unique_tags(tmp_path, graph):
     with tf.summary.FileWriter(str(tmp_path)) as writer:
         hook = profhooks.TraceHook(every_n_steps=2, sinks=[profhooks.SummarySink(writer)])
