@@ -169,7 +169,8 @@ class _Timeline:
             sources, targets = list(itertools.compress(sources, targets)), list(filter(None, targets))
         ids = [f"{number}," for number in range(self._arrows, self._arrows + len(sources))]
         self._arrows += len(ids)
-        start, finish = '{"ph":"s","cat":"f","name":"f","id":', '},{"ph":"f","bp":"e","cat":"f","name":"f","id":'
+        # A step ("t") binds to its enclosing slice unasked, so it is shorter than an end ("f").
+        start, finish = '{"ph":"s","cat":"f","name":"f","id":', '},{"ph":"t","cat":"f","name":"f","id":'
         self._add_events(start, ids, sources, finish, ids, targets, "}")
 
     def _add_memory(self, trace: Trace, at_us: int, worker: str | None) -> None:
