@@ -58,7 +58,8 @@ def sink_work(name: str, sample: Sample):
     def work():
         sink = getattr(profhooks, name)(str(sample.folder / name))
         sink(profhooks.Trace.from_bytes(data, 1, graph, tf.RunMetadata))
-        sink.close()
+        if hasattr(sink, "close"):
+            sink.close()
         shutil.rmtree(sample.folder / name)
 
     return work
