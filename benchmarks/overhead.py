@@ -43,9 +43,7 @@ class BareTrace(tf.train.SessionRunHook):
         return None
 
 
-def tiny_step(rounds: int) -> None:
-    print("An untraced tiny step")
-
+def tiny_step_rounds(rounds: int) -> list[dict]:
     def step_us(monitored, train_op, steps=200) -> float:
         start = time.perf_counter()
         for _ in range(steps):
@@ -65,8 +63,14 @@ def tiny_step(rounds: int) -> None:
         for name in hooks:
             job = build(OPS_PER_LAYER)
             contenders[name] = functools.partial(step_us, stack.enter_context(job.monitored(hooks[name])), job.train_op)
-        results = interleave(contenders, 15 * rounds)
-    for name in hooks:
+        return interleave(contenders, rounds)
+
+
+def tiny_step(rounds: int) -> None:
+    print("An untraced tiny step")
+    # One session can be a few per cent slower than its twin for life, so each round has new ones.
+    results = [result for _ in range(rounds) for result in tiny_step_rounds(30)]
+    for name in (BARE, EMPTY, OURS, THEIRS):
         row(name, f"{median(results, itemgetter(name)):.0f} us")
     ratio = median(results, lambda us: us[OURS] / us[EMPTY])
     row("TraceHook / empty hook", f"{ratio:.3f}", "<= 1.10", ratio <= 1.10)
@@ -163,7 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ops", type=int, nargs="*", default=[1000, TARGET_OPS, 100_000])
     parser.add_argument("--shapes", nargs="+", choices=list(DEPTHS), default=list(DEPTHS), help="at 10,000 ops")
-    parser.add_argument("--rounds", type=int, default=9, help="a third as many are run past 10,000 ops")
+    parser.add_argument("--rounds", type=int, default=5, help="a third as many are run past 10,000 ops")
     parser.add_argument("--traces", type=int, default=1000, help="length of the long job; 0 skips it")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
