@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import gzip
+import itertools
 import json
 from typing import Any, Iterable, Sequence
 
@@ -123,8 +124,9 @@ class _Strings:
 
 
 def _columns(names: str, rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
-    columns = list(zip(*rows))
-    return {name: columns[place] if columns else () for place, name in enumerate(names.split())}
+    # zip(*rows) would keep two objects a row alive, for the garbage collector to scan.
+    cells, keys = list(itertools.chain.from_iterable(rows)), names.split()
+    return {key: cells[place :: len(keys)] for place, key in enumerate(keys)}
 
 
 def _detail(trace: Trace, time: TimeAnalysis) -> dict[str, Any]:
