@@ -1,6 +1,6 @@
 """How the time and memory of each sink and command grow with the ops in a trace.
 
-python benchmarks/growth.py [--ops 1000 10000 100000] [--shape deep] [--rounds 5]
+python benchmarks/growth.py [--ops 1000 10000 100000] [--shape deep] [--rounds 3]
 """
 
 from __future__ import annotations
@@ -136,7 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ops", type=int, nargs="+", default=[1000, 10_000, 100_000])
     parser.add_argument("--shape", choices=list(DEPTHS), default="deep")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     tf.disable_eager_execution()

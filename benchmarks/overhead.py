@@ -1,6 +1,6 @@
 """What profiling costs a job, beside TensorFlow's own tools, in one interleaved run.
 
-python benchmarks/overhead.py [--ops 1000 10000 100000] [--shapes deep wide] [--rounds 9] [--traces 1000]
+python benchmarks/overhead.py [--ops 1000 10000 100000] [--shapes deep wide] [--rounds 5] [--traces 1000]
 """
 
 from __future__ import annotations
