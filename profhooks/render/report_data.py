@@ -203,7 +203,7 @@ def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict
                 text(op.phase if op else run.kind),
                 track,
                 lane,
-                run.start_us - decoded.start_us,
+                decoded.offset_us(index),
                 run.duration_us,
                 int(dispatch_of.get(index, index) in critical),
                 text(shapes),

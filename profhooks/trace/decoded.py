@@ -88,7 +88,7 @@ class Decoded:
 
     def offset_us(self, index: int) -> int:
         """When a run started, counted from the step's start."""
-        return self.columns.start_us[index] - self.start_us
+        return int(self.offsets_us[index])
 
     def compute_end_us(self, index: int) -> int:
         """When an op had computed its outputs and still held its inputs, counted from the step's start."""
