@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, List
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from profhooks.analysis.fit import fit_memory as fit_memory
-    from profhooks.analysis.memory import analyze_memory as analyze_memory
-    from profhooks.analysis.time import analyze_time as analyze_time
-    from profhooks.estimate.grappler import estimate_memory as estimate_memory
+    from profhooks.analysis.memory.analysis import analyze_memory as analyze_memory
+    from profhooks.analysis.time.analysis import analyze_time as analyze_time
+    from profhooks.predict.fit import fit_memory as fit_memory
+    from profhooks.predict.grappler import estimate_memory as estimate_memory
     from profhooks.recording.keras_callback import KerasCallback as KerasCallback
     from profhooks.recording.memory_stats_hook import MemoryStatsHook as MemoryStatsHook
     from profhooks.recording.plain_sessions import capture as capture
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from profhooks.sinks.memory_peak import MemoryPeakSink as MemoryPeakSink
     from profhooks.sinks.run_metadata import RunMetadataSink as RunMetadataSink
     from profhooks.sinks.summary import SummarySink as SummarySink
-    from profhooks.trace.load import load as load
+    from profhooks.storage.load import load as load
     from profhooks.trace.trace import Trace as Trace
     from profhooks.trace.trace import TraceError as TraceError
 
@@ -41,13 +41,13 @@ _MODULES = {
     "Trace": "trace.trace",
     "TraceError": "trace.trace",
     "TraceHook": "recording.trace_hook",
-    "analyze_memory": "analysis.memory",
-    "analyze_time": "analysis.time",
+    "analyze_memory": "analysis.memory.analysis",
+    "analyze_time": "analysis.time.analysis",
     "capture": "recording.plain_sessions",
     "chrome_trace": "render.chrome",
-    "estimate_memory": "estimate.grappler",
-    "fit_memory": "analysis.fit",
-    "load": "trace.load",
+    "estimate_memory": "predict.grappler",
+    "fit_memory": "predict.fit",
+    "load": "storage.load",
     "wrap_session": "recording.plain_sessions",
 }
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from absl import flags as absl_flags
 
 from profhooks import files
-from profhooks.recording.options import FIELDS, make_options, parse_option
+from profhooks.options import FIELDS, make_options, parse_option
 from profhooks.sinks import by_name
 
 if TYPE_CHECKING:

@@ -12,11 +12,11 @@ import os
 from typing import Any, Iterator
 
 from profhooks import files
-from profhooks.analysis.peaks import is_gpu_allocator
-from profhooks.analysis.replay import lifetimes, replays
+from profhooks.analysis.memory.peaks import is_gpu_allocator
+from profhooks.analysis.memory.replay import lifetimes, replays
 from profhooks.log import logger
+from profhooks.storage.formats import decode_text
 from profhooks.trace import memory_log
-from profhooks.trace.formats import decode_text
 from profhooks.trace.trace import Trace
 from profhooks.units import printable
 

@@ -7,7 +7,7 @@ import support
 import tensorflow.compat.v1 as tf
 
 import profhooks
-from profhooks.recording.options import FIELDS
+from profhooks.options import FIELDS
 
 PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").glob("*.md"))]
 

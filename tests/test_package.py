@@ -28,7 +28,8 @@ def test_reading_and_commands_do_not_load_tensorflow(tmp_path):
     synthetic.save(tmp_path / "saved", [synthetic.trace(synthetic.gpu_rows("a"), 1)])
     code = """
         import sys, profhooks
-        from profhooks import flags, memory_util
+        from profhooks import flags
+        from profhooks import memory_util
         from profhooks.cli.main import main
         flags.define_flags()
         for sink in (profhooks.ChromeTraceSink, profhooks.MemoryPeakSink, profhooks.RunMetadataSink):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Iterable, Iterator, NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.memory.peaks import peaks_with_holders
 from profhooks.analysis.overview import Group, Overview, overview_of, spread_of
-from profhooks.analysis.peaks import peaks_with_holders
 from profhooks.trace.trace import Trace
 
 LEAST_TRACES = 3

@@ -10,11 +10,11 @@ from typing import Hashable, Iterable, NamedTuple, Sequence
 import numpy as np
 
 from profhooks.analysis import names
-from profhooks.analysis.findings import LEAST_LOSS_US, diagnose
-from profhooks.analysis.growth import find_growth, samples_of
-from profhooks.analysis.peaks import AllocatorPeak, allocator_peaks
+from profhooks.analysis.findings.step import LEAST_LOSS_US, diagnose
+from profhooks.analysis.memory.growth import find_growth, samples_of
+from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.result import NOT_IN_JSON, Finding, run_label
-from profhooks.analysis.time import TimeAnalysis, analyze_time
+from profhooks.analysis.time.analysis import TimeAnalysis, analyze_time
 from profhooks.trace.trace import Trace
 from profhooks.units import format_us
 

@@ -10,8 +10,8 @@ import sys
 import time
 from typing import Any, Callable, Iterable, Iterator, Sequence
 
-from profhooks.render.blocks import Block, as_text
-from profhooks.trace.load import load_with_progress
+from profhooks.render.text.blocks import Block, as_text
+from profhooks.storage.load import load_with_progress
 from profhooks.trace.trace import Trace, TraceError
 
 PATH_HELP = "a trace file, an event file, or a folder of them"

@@ -7,9 +7,9 @@ import argparse
 from profhooks import files
 from profhooks.analysis.diff import diff_traces
 from profhooks.cli import common
-from profhooks.render import diff_view
 from profhooks.render.data import as_json
-from profhooks.render.html import diff_page
+from profhooks.render.report.html import diff_page
+from profhooks.render.text import diff_view
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,13 +7,13 @@ import sys
 from typing import Any, Iterator, Sequence
 
 from profhooks import files
-from profhooks.analysis.growth import find_growth, polled_samples, samples_of
-from profhooks.analysis.memory import MemoryAnalysis, analyze_memory
-from profhooks.analysis.peaks import main_peak
+from profhooks.analysis.memory.analysis import MemoryAnalysis, analyze_memory
+from profhooks.analysis.memory.growth import find_growth, polled_samples, samples_of
+from profhooks.analysis.memory.peaks import main_peak
 from profhooks.cli import common
-from profhooks.render import memory_view
 from profhooks.render.data import as_csv, as_json
-from profhooks.render.time_view import findings_blocks
+from profhooks.render.text import memory_view
+from profhooks.render.text.time_view import findings_blocks
 from profhooks.sinks.memory_stats import read_records
 from profhooks.trace.trace import TraceError
 

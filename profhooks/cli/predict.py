@@ -8,12 +8,12 @@ from collections import defaultdict
 from typing import Any
 
 from profhooks import files
-from profhooks.analysis.fit import DEFAULT_HEADROOM, fit_memory
-from profhooks.analysis.peaks import allocator_peaks, main_peak
+from profhooks.analysis.memory.peaks import allocator_peaks, main_peak
 from profhooks.cli import common
-from profhooks.render.blocks import Heading
+from profhooks.predict.fit import DEFAULT_HEADROOM, fit_memory
 from profhooks.render.data import as_json
-from profhooks.render.predict_view import fit_blocks
+from profhooks.render.text.blocks import Heading
+from profhooks.render.text.predict_view import fit_blocks
 from profhooks.trace.trace import Trace, TraceError
 from profhooks.units import format_bytes, parse_bytes
 
@@ -143,7 +143,7 @@ def _fit(arguments: argparse.Namespace) -> None:
 
 def _estimate(arguments: argparse.Namespace) -> None:
     try:
-        from profhooks.estimate import grappler, inputs, saved_graphs
+        from profhooks.predict import grappler, inputs, saved_graphs
     except ImportError as error:
         raise TraceError(f"estimating from a graph needs TensorFlow ({error}); fitting traces does not") from None
     meta_graph = saved_graphs.read_meta_graph(arguments.paths[0])

@@ -7,7 +7,7 @@ import argparse
 from profhooks import files
 from profhooks.analysis.overview import overview_of
 from profhooks.cli import common
-from profhooks.render.html import report_page
+from profhooks.render.report.html import report_page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ import sys
 
 from profhooks import files
 from profhooks.cli import common
-from profhooks.recording.options import FIELDS, make_options, parse_option
+from profhooks.options import FIELDS, make_options, parse_option
 from profhooks.recording.unedited import ProcessProfile
 from profhooks.sinks import by_name
 from profhooks.trace.trace import TraceError

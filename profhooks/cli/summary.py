@@ -6,10 +6,10 @@ import argparse
 import sys
 
 from profhooks.analysis.overview import Overview, overview_of
-from profhooks.analysis.time import OpTime, TimeTotal
+from profhooks.analysis.time.analysis import OpTime, TimeTotal
 from profhooks.cli import common
-from profhooks.render import time_view
 from profhooks.render.data import as_csv, as_json
+from profhooks.render.text import time_view
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Callable, Iterable
 import tensorflow as tf
 
 from profhooks.log import WarnOnce
-from profhooks.recording.options import TRACE_LEVELS
+from profhooks.options import TRACE_LEVELS
 from profhooks.trace.labels import is_gpu
 
 

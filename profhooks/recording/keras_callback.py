@@ -6,7 +6,7 @@ from typing import Any, Iterable, Iterator
 import tensorflow as tf
 
 from profhooks import files
-from profhooks.recording.options import make_options
+from profhooks.options import make_options
 from profhooks.recording.profiled_steps import ProfiledSteps, require_profiler
 from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import Sink

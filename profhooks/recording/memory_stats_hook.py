@@ -7,18 +7,18 @@ from typing import Any, Hashable
 from profhooks import files
 from profhooks.checks import whole_number
 from profhooks.log import WarnOnce
+from profhooks.options import Options
+from profhooks.pipeline import writer
 from profhooks.recording import fetches as fetching
-from profhooks.recording import writer
 from profhooks.recording.allocator_stats import AllocatorStats
-from profhooks.recording.options import Options
 from profhooks.recording.process import rss_bytes
 from profhooks.recording.session_hook import WatchingHook
 from profhooks.recording.step_counter import StepCounter
 from profhooks.recording.task import current_task
 from profhooks.recording.watch import Call, Ticket, Watcher
-from profhooks.schedule import DEFAULT_EVERY_N_STEPS, Schedule
+from profhooks.scheduling.schedule import DEFAULT_EVERY_N_STEPS, Schedule
 from profhooks.sinks.memory_stats import MemoryStatsFiles, MemoryStatsLog
-from profhooks.trace.store import FORMAT_VERSION
+from profhooks.storage.store import FORMAT_VERSION
 
 _MOST_QUEUED_RECORDS = 1000
 

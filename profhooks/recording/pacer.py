@@ -8,13 +8,13 @@ import time
 from typing import Callable
 
 from profhooks.log import logger
-from profhooks.recording import writer
+from profhooks.pipeline import writer
 from profhooks.recording.process import rss_bytes
 from profhooks.recording.recorder import Recorder, speed_text
 from profhooks.recording.step_counter import StepCounter
 from profhooks.recording.step_timer import StepTimer
 from profhooks.recording.task import current_task
-from profhooks.schedule import Schedule
+from profhooks.scheduling.schedule import Schedule
 from profhooks.trace.trace import RunInfo
 from profhooks.units import plural
 

@@ -9,10 +9,10 @@ from typing import Any, Iterator
 import tensorflow as tf
 
 from profhooks.log import WarnOnce
+from profhooks.options import TRACE_LEVELS
 from profhooks.recording import fetches as fetching
 from profhooks.recording.all_sessions import watch_all_sessions
 from profhooks.recording.cupti import safe_trace_level
-from profhooks.recording.options import TRACE_LEVELS
 from profhooks.recording.session_hook import WatchingHook
 from profhooks.recording.watch import Call, Ticket, Watcher
 from profhooks.trace.trace import RunInfo, Trace

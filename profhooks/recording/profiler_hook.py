@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from profhooks import files
 from profhooks.checks import number_above, whole_number
-from profhooks.recording.options import Options
+from profhooks.options import Options
 from profhooks.recording.recorder import Recorder
 from profhooks.recording.trace_hook import TraceHook
 from profhooks.recording.trace_watcher import TraceWatcher

@@ -8,21 +8,21 @@ import threading
 from typing import Any, Callable, Iterable
 
 from profhooks import files
-from profhooks.analysis.memory import analyze_memory
+from profhooks.analysis.memory.analysis import analyze_memory
 from profhooks.analysis.names import source_of
 from profhooks.analysis.result import run_label
 from profhooks.log import WarnOnce, logger
-from profhooks.recording.options import Options
+from profhooks.options import Options
+from profhooks.pipeline.retention import Retention
+from profhooks.pipeline.writer import Writer
 from profhooks.recording.task import task_among
 from profhooks.recording.triggers import Triggers
-from profhooks.recording.writer import Writer
-from profhooks.render.oom import failing_op, oom_report
+from profhooks.render.text.oom import failing_op, oom_report
 from profhooks.sinks.base import Sink
 from profhooks.sinks.by_name import STANDARD_NAMES, make_sinks
 from profhooks.sinks.closing_summary import ClosingSummary
-from profhooks.sinks.retention import Retention
+from profhooks.storage.store import TRIGGER_FILE_NAME, file_stem
 from profhooks.trace import graph as graphs
-from profhooks.trace.store import TRIGGER_FILE_NAME, file_stem
 from profhooks.trace.trace import RunInfo, Trace
 from profhooks.units import format_us, plural
 

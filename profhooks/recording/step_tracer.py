@@ -4,7 +4,7 @@ from typing import Any, ContextManager, Iterable
 
 from profhooks import files
 from profhooks.checks import whole_number
-from profhooks.recording.options import make_options
+from profhooks.options import make_options
 from profhooks.recording.profiled_steps import ProfiledSteps, require_profiler
 from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import Sink

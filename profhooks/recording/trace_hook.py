@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import Any, Hashable, Iterable
 
 from profhooks import files
-from profhooks.recording.options import make_options
+from profhooks.options import make_options
 from profhooks.recording.recorder import Recorder
 from profhooks.recording.session_hook import WatchingHook
 from profhooks.recording.trace_watcher import TraceWatcher

@@ -9,9 +9,9 @@ import os
 from typing import Any, Callable
 
 from profhooks.log import logger
-from profhooks.recording import writer
+from profhooks.options import Options
+from profhooks.pipeline import writer
 from profhooks.recording.after_import import after_import
-from profhooks.recording.options import Options
 from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import Sink
 

@@ -17,7 +17,7 @@ from profhooks.log import WarnOnce
 from profhooks.recording import fetches as fetching
 from profhooks.recording import profiler_slot
 from profhooks.recording.pacer import clock
-from profhooks.trace.wire import without_first_field
+from profhooks.trace.step_stats.wire import without_first_field
 
 _local = threading.local()
 _NO_CLAIM = contextlib.nullcontext()

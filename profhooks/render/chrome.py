@@ -10,9 +10,9 @@ from typing import Iterable, Sequence
 
 import numpy as np
 
-from profhooks.analysis.intervals import take_lanes
-from profhooks.analysis.replay import replays
+from profhooks.analysis.memory.replay import replays
 from profhooks.analysis.result import run_label
+from profhooks.analysis.time.intervals import take_lanes
 from profhooks.trace import labels
 from profhooks.trace.decoded import Decoded
 from profhooks.trace.runs import COPY, KERNEL, OP, SET_ASIDE, Columns, take

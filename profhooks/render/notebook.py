@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from profhooks.analysis.fit import MemoryFit
-from profhooks.analysis.memory import MemoryAnalysis
-from profhooks.analysis.time import TimeAnalysis
-from profhooks.render import blocks, memory_view, predict_view, time_view
+from profhooks.analysis.memory.analysis import MemoryAnalysis
+from profhooks.analysis.time.analysis import TimeAnalysis
+from profhooks.predict.fit import MemoryFit
+from profhooks.render.text import blocks, memory_view, predict_view, time_view
 
 _TOP = 15
 

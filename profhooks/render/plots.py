@@ -8,10 +8,10 @@ from collections import defaultdict
 from typing import Any, Sequence
 
 from profhooks import files
-from profhooks.analysis.fit import MemoryFit
-from profhooks.analysis.memory import AllocatorMemory, MemoryAnalysis
+from profhooks.analysis.memory.analysis import AllocatorMemory, MemoryAnalysis
 from profhooks.analysis.result import run_label
-from profhooks.render.time_view import step_name
+from profhooks.predict.fit import MemoryFit
+from profhooks.render.text.time_view import step_name
 from profhooks.trace.trace import TraceError
 from profhooks.units import format_bytes, printable
 

@@ -6,7 +6,7 @@ from typing import Iterable
 from profhooks import files
 from profhooks.render.chrome import chrome_pieces
 from profhooks.sinks.base import FolderSink, Written
-from profhooks.trace.store import file_stem
+from profhooks.storage.store import file_stem
 from profhooks.trace.trace import Trace
 
 

@@ -3,15 +3,15 @@ from __future__ import annotations
 import shlex
 from collections import deque
 
-from profhooks.analysis.findings import diagnose
-from profhooks.analysis.growth import MemorySample, find_growth, samples_of
-from profhooks.analysis.peaks import peaks_with_holders
+from profhooks.analysis.findings.step import diagnose
+from profhooks.analysis.memory.growth import MemorySample, find_growth, samples_of
+from profhooks.analysis.memory.peaks import peaks_with_holders
 from profhooks.analysis.result import run_label
-from profhooks.analysis.symptoms import symptoms_of, warnings_of
+from profhooks.analysis.time.symptoms import symptoms_of, warnings_of
 from profhooks.log import logger
-from profhooks.render.blocks import Block, Heading, as_text
-from profhooks.render.memory_view import peak_line
-from profhooks.render.time_view import findings_blocks, step_name
+from profhooks.render.text.blocks import Block, Heading, as_text
+from profhooks.render.text.memory_view import peak_line
+from profhooks.render.text.time_view import findings_blocks, step_name
 from profhooks.trace.trace import Trace
 from profhooks.units import format_us, plural
 

@@ -7,7 +7,7 @@ import uuid
 from typing import Iterable
 
 from profhooks import files
-from profhooks.trace.events import version_event
+from profhooks.storage.events import version_event
 
 
 class EventRun:

@@ -5,7 +5,7 @@ import os
 
 from profhooks import files
 from profhooks.analysis.overview import overview_of
-from profhooks.render.html import report_page
+from profhooks.render.report.html import report_page
 from profhooks.sinks.base import FolderSink
 from profhooks.trace.trace import Trace
 

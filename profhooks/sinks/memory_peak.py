@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from profhooks import files
-from profhooks.analysis.peaks import peaks_with_holders
+from profhooks.analysis.memory.peaks import peaks_with_holders
 from profhooks.log import logger
 from profhooks.render.data import as_json, plain
-from profhooks.render.memory_view import peak_line
-from profhooks.render.time_view import step_name
+from profhooks.render.text.memory_view import peak_line
+from profhooks.render.text.time_view import step_name
 from profhooks.sinks.base import FolderSink, Written
-from profhooks.trace.store import FORMAT_VERSION
+from profhooks.storage.store import FORMAT_VERSION
 from profhooks.trace.trace import Trace
 
 _HOLDERS_SAVED = 10

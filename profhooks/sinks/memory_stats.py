@@ -7,15 +7,15 @@ import time
 from typing import Any
 
 from profhooks import files
-from profhooks.analysis.growth import MemorySample, find_growth, polled_samples
+from profhooks.analysis.memory.growth import MemorySample, find_growth, polled_samples
 from profhooks.log import WarnOnce, logger
 from profhooks.render.data import as_json
-from profhooks.render.memory_view import polled_text
+from profhooks.render.text.memory_view import polled_text
 from profhooks.sinks.base import FolderSink
 from profhooks.sinks.event_run import EventRun
-from profhooks.trace.events import scalars_event
+from profhooks.storage.events import scalars_event
+from profhooks.storage.store import read_versioned
 from profhooks.trace.labels import short_device
-from profhooks.trace.store import read_versioned
 from profhooks.trace.trace import TraceError
 
 _FILE_STEM = "allocator-stats"

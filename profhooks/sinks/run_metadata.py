@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from profhooks import files
 from profhooks.sinks.base import FolderSink, Written
-from profhooks.trace import store
+from profhooks.storage import store
 from profhooks.trace.trace import Trace
 
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from typing import Any
 
 from profhooks import files
-from profhooks.analysis.peaks import allocator_peaks
+from profhooks.analysis.memory.peaks import allocator_peaks
 from profhooks.sinks.base import FolderSink, Written
 from profhooks.sinks.event_run import EventRun
-from profhooks.trace import events
+from profhooks.storage import events
 from profhooks.trace.trace import Trace
 
 # TensorBoard lists run metadata only for a run that has a graph. This is a GraphDef with just `versions {}`.

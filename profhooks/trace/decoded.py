@@ -11,8 +11,8 @@ import numpy as np
 from tensorboard.compat.proto import types_pb2
 
 from profhooks.trace import clocks, labels
-from profhooks.trace.nodes import Nodes
 from profhooks.trace.runs import OP, Run, as_runs, decode_rows
+from profhooks.trace.step_stats.nodes import Nodes
 
 _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
 

@@ -11,7 +11,7 @@ from typing import Iterable, NamedTuple, Sequence, TypeVar
 import numpy as np
 
 from profhooks.trace import labels
-from profhooks.trace.nodes import Nodes
+from profhooks.trace.step_stats.nodes import Nodes
 
 T = TypeVar("T")
 

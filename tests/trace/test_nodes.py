@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboard.compat.proto.config_pb2 import RunMetadata
 
-from profhooks.trace.nodes import Nodes
-from profhooks.trace.wire import without_first_field
+from profhooks.trace.step_stats.nodes import Nodes
+from profhooks.trace.step_stats.wire import without_first_field
 
 # Every length of varint, from both sides.
 NUMBERS = st.sampled_from(

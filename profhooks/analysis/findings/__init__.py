@@ -1,0 +1,1 @@
+"""Causes in plain words: one small function a finding."""

@@ -1,0 +1,205 @@
+"""`analyze_memory`: each allocator's peak, what is alive at it, and memory over the step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from profhooks.analysis import names
+from profhooks.analysis.memory.older_buffers import kept_bytes, replacements
+from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
+from profhooks.analysis.memory.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
+from profhooks.analysis.result import NOT_IN_JSON, Result
+from profhooks.trace.decoded import Output
+from profhooks.trace.runs import OP
+from profhooks.trace.trace import Trace, require_trace
+from profhooks.units import format_bytes
+
+WEIGHTS = "weights and optimiser state"
+OTHER_RESIDENT = "other resident"
+RESIDENT = "resident (weights, optimiser state, buffers)"
+ACTIVATIONS, GRADIENTS, INPUTS, TEMPORARIES = "activations", "gradients", "inputs", "temporaries"
+UNRECORDED = "unknown (no record)"
+OLDER_BUFFER_NAME = "(buffer from an earlier step)"
+
+_ROLE_OF_PHASE = {
+    names.FORWARD: ACTIVATIONS,
+    names.BACKWARD: GRADIENTS,
+    names.UPDATE: TEMPORARIES,
+    names.INPUT: INPUTS,
+}
+
+
+class Allocation(NamedTuple):
+    op: str
+    bytes: int
+    requested_bytes: int | None
+    type: str
+    device: str
+    role: str
+    shape: tuple[int, ...] | None
+    dtype: str | None
+    source: str | None
+    allocated_event: int  # Indexes in the allocator's timeline.
+    freed_event: int | None
+
+
+class MemoryEvent(NamedTuple):
+    time_us: int
+    op: str
+    bytes: int  # Negative for a free.
+    step_bytes: int  # Above the resident bytes, after this event.
+
+
+class ByteTotal(NamedTuple):
+    name: str
+    bytes: int
+
+
+class OutputTensor(NamedTuple):
+    op: str
+    slot: int
+    device: str
+    requested_bytes: int
+    shape: tuple[int, ...] | None
+    dtype: str | None
+
+
+@dataclass(frozen=True)
+class AllocatorMemory(AllocatorPeak):
+    at_peak: tuple[Allocation, ...] = field(repr=False)
+    by_role: tuple[ByteTotal, ...]
+    by_scope: tuple[ByteTotal, ...] = field(repr=False)
+    timeline: tuple[MemoryEvent, ...] = field(repr=False)
+    notes: tuple[str, ...]
+    allocations: tuple[Allocation, ...] = field(repr=False, metadata=NOT_IN_JSON)
+    peak_event: int = field(repr=False, metadata=NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class MemoryAnalysis(Result):
+    step: int | None
+    task: str | None
+    fetches: tuple[str, ...]
+    allocators: tuple[AllocatorMemory, ...]  # Largest peak first.
+    outputs: tuple[OutputTensor, ...] = field(repr=False)  # Constants too, which have no allocation.
+    warnings: tuple[str, ...]
+
+
+def analyze_memory(trace: Trace) -> MemoryAnalysis:
+    """Peak memory for each task and allocator, and what holds it. An unknown figure is None."""
+    decoded = require_trace(trace).decoded
+    runs = decoded.runs
+    outputs = [decoded.outputs(index) if run.kind == OP else [] for index, run in enumerate(runs)]
+    allocators = [_allocator(trace, *pair, outputs) for pair in zip(allocator_peaks(trace), replays(trace))]
+    allocators.sort(key=lambda allocator: -(allocator.peak_bytes or 0))
+    tensors = tuple(
+        OutputTensor(run.name, out.slot, run.device, out.requested_bytes, out.shape, out.dtype)
+        for run, made in zip(runs, outputs)
+        for out in made
+    )
+    warnings = list(trace.info.memory_notes)
+    if not allocators and not warnings:
+        warnings.append("The trace holds no allocator figures, so memory is unknown.")
+    return MemoryAnalysis(trace.step, trace.task, trace.fetches, tuple(allocators), tensors, tuple(warnings))
+
+
+def match_outputs(alive: list[Lifetime], outputs: list[list[Output]], allocator: str) -> list[Output | None]:
+    """The output tensor that each allocation became, if any."""
+    matched: list[Output | None] = [None] * len(alive)
+    taken = set()
+    # Scratch space of an output's size is freed sooner than the output.
+    for position in sorted(range(len(alive)), key=lambda at: -(alive[at].freed or 2**62)):
+        owner, size = alive[position][:2]
+        for output in outputs[owner]:
+            fits = size in (output.allocated_bytes, output.requested_bytes) and output.allocator in (allocator, "")
+            if fits and (owner, output.slot) not in taken:
+                taken.add((owner, output.slot))
+                matched[position] = output
+                break
+    return matched
+
+
+def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> list[Allocation]:
+    decoded, graph = trace.decoded, trace.graph_info
+    sources = graph.sources if graph else {}
+    new_weights = {replacement.owner for replacement in replacements(decoded, replay.ledger, kept_bytes(replay.ledger))}
+    times_us = replay.times_us.tolist()
+    alive = lifetimes(replay)
+    allocations = []
+    for (owner, size, allocated, freed), output in zip(alive, match_outputs(alive, outputs, replay.ledger.allocator)):
+        run = decoded.runs[owner]
+        end_us = run.start_us + run.duration_us - decoded.start_us
+        if freed is None and owner in new_weights:
+            role = WEIGHTS
+        elif output is None and freed is not None and times_us[freed] <= end_us:
+            role = TEMPORARIES
+        else:
+            role = INPUTS if run.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(run.name, run.type)]
+        requested, shape, dtype = (output.requested_bytes, output.shape, output.dtype) if output else (None,) * 3
+        source = names.source_of(run.name, sources)
+        allocations.append(
+            Allocation(run.name, size, requested, run.type, run.device, role, shape, dtype, source, allocated, freed)
+        )
+    return allocations
+
+
+def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[list[Output]]) -> AllocatorMemory:
+    runs, index = trace.decoded.runs, replay.peak_index
+    allocations = _allocations(trace, replay, outputs)
+    at_peak = [
+        a for a in allocations if a.allocated_event <= index and (a.freed_event is None or a.freed_event > index)
+    ]
+    at_peak.sort(key=lambda allocation: -allocation.bytes)
+    alive_bytes = sum(allocation.bytes for allocation in at_peak)
+    freed_older_bytes = alive_bytes - (int(replay.levels_bytes[index]) if index >= 0 else 0)
+
+    roles: dict[str, int] = defaultdict(int)
+    if peak.variable_bytes is None:
+        roles[RESIDENT] = peak.floor_bytes - freed_older_bytes
+    else:
+        still_resident = peak.floor_bytes - freed_older_bytes
+        roles[WEIGHTS] = max(0, min(peak.variable_bytes - freed_older_bytes, still_resident))
+        roles[OTHER_RESIDENT] = still_resident - roles[WEIGHTS]
+    for allocation in at_peak:
+        roles[allocation.role] += allocation.bytes
+    roles[UNRECORDED] = (peak.peak_bytes or 0) - sum(roles.values())
+
+    columns = (replay.times_us, replay.owners, replay.deltas_bytes, replay.levels_bytes)
+    timeline = tuple(
+        MemoryEvent(time_us, OLDER_BUFFER_NAME if owner == OLDER_BUFFER else runs[owner].name, delta, level)
+        for time_us, owner, delta, level in zip(*(column.tolist() for column in columns))
+    )
+    scopes = names.totals_by_scope((allocation.op, allocation.bytes) for allocation in at_peak)
+    return AllocatorMemory(
+        **vars(peak),
+        at_peak=tuple(at_peak),
+        by_role=tuple(ByteTotal(*item) for item in names.largest_first(roles) if item[1] > 0),
+        by_scope=tuple(ByteTotal(*item) for item in names.largest_first(scopes)),
+        timeline=timeline,
+        notes=_notes(peak, alive_bytes - freed_older_bytes, freed_older_bytes),
+        allocations=tuple(allocations),
+        peak_event=index,
+    )
+
+
+def _notes(peak: AllocatorPeak, replayed_bytes: int, freed_older_bytes: int) -> tuple[str, ...]:
+    notes = []
+    if peak.step_peak_bytes is None:
+        notes.append("The trace has no allocation records for it, so the step's own peak is unknown.")
+    elif peak.step_peak_bytes > replayed_bytes:
+        notes.append(
+            f"The allocator reported {format_bytes(peak.step_peak_bytes - replayed_bytes)} more than the records "
+            "add up to; what holds that is unknown."
+        )
+    if peak.resident_bytes is None and peak.step_peak_bytes is not None:
+        known = f"the graph's variables, {format_bytes(peak.variable_bytes)}, are a lower bound"
+        notes.append(
+            "This allocator does not report resident bytes; "
+            + (known if peak.variable_bytes else "the total leaves them out")
+            + ". On a CPU, TF_CPU_ALLOCATOR_USE_BFC=true makes them exact."
+        )
+    if freed_older_bytes > 0:
+        notes.append(f"Before the peak, the step freed {format_bytes(freed_older_bytes)} of older buffers.")
+    return tuple(notes)

@@ -1,0 +1,124 @@
+"""Each allocator's peak and its largest holders. Cheap enough to compute for every trace in a running job."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, replays
+from profhooks.trace import labels
+from profhooks.trace.graph import VARIABLE_TYPES
+from profhooks.trace.trace import Trace
+
+_SIDE_ALLOCATOR = re.compile(r"host|pool")
+
+
+class Holder(NamedTuple):
+    op: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class AllocatorPeak:
+    name: str
+    task: str
+    devices: tuple[str, ...]
+    step_peak_bytes: int | None  # How far the step rose above the resident bytes.
+    resident_bytes: int | None  # In use before the step.
+    variable_bytes: int | None  # The variables that the step touched: a lower bound on the resident bytes.
+    peak_bytes: int | None  # The best known total.
+    peak_us: int | None
+
+    @property
+    def label(self) -> str:
+        return " on ".join(filter(None, [self.name, labels.short_task(self.task)]))
+
+    @property
+    def floor_bytes(self) -> int:
+        """The best known level at the step's start."""
+        return (self.variable_bytes or 0) if self.resident_bytes is None else self.resident_bytes
+
+
+def allocator_peaks(trace: Trace) -> list[AllocatorPeak]:
+    """In the order of `replays(trace)`."""
+    return trace.once(_allocator_peaks)
+
+
+def main_peak(peaks: list[AllocatorPeak] | tuple[AllocatorPeak, ...]) -> AllocatorPeak | None:
+    """The allocator that limits the job: the fullest GPU, or else the fullest of all."""
+    known = [peak for peak in peaks if peak.peak_bytes is not None]
+    return max(known, key=lambda peak: (is_gpu_allocator(peak.name), peak.peak_bytes or 0), default=None)
+
+
+def is_gpu_allocator(name: str) -> bool:
+    return name.lower().startswith("gpu") and not _SIDE_ALLOCATOR.search(name)
+
+
+def _allocator_peaks(trace: Trace) -> list[AllocatorPeak]:
+    return [_peak(replay, size) for replay, size in zip(replays(trace), _variable_bytes(trace))]
+
+
+def _peak(replay: Replay, variable_bytes: int | None) -> AllocatorPeak:
+    ledger, resident, index = replay.ledger, replay.resident_bytes, replay.peak_index
+    step_peak = peak_us = None
+    if len(replay.levels_bytes):
+        step_peak, peak_us = (int(replay.levels_bytes[index]), int(replay.times_us[index])) if index >= 0 else (0, 0)
+    floor = variable_bytes if resident is None else resident
+    total = None if step_peak is None and floor is None else (step_peak or 0) + (floor or 0)
+    if replay.reported_bytes is not None and replay.reported_bytes > (total or 0):
+        total, peak_us = replay.reported_bytes, max(0, int(ledger.reading_times_us[ledger.readings_bytes.argmax()]))
+        if resident is not None:
+            step_peak = total - resident
+    return AllocatorPeak(
+        ledger.allocator, ledger.task, ledger.devices, step_peak, resident, variable_bytes, total, peak_us
+    )
+
+
+def _variable_bytes(trace: Trace) -> list[int | None]:
+    ledgers = [replay.ledger for replay in replays(trace)]
+    graph, decoded = trace.graph_info, trace.decoded
+    if graph is None:
+        return [None] * len(ledgers)
+    by_device: dict[str, int] = {}
+    for variable in graph.variables:
+        for index in decoded.runs_named(variable.name)[:1]:
+            device = decoded.columns.device[index]
+            if decoded.columns.type[index] in VARIABLE_TYPES:
+                by_device[device] = by_device.get(device, 0) + (variable.bytes or 0)
+    totals: list[int | None] = [None] * len(ledgers)
+    for device, size in by_device.items():
+        homes = [
+            index
+            for index, ledger in enumerate(ledgers)
+            if device in ledger.devices
+            and is_gpu_allocator(ledger.allocator) == labels.is_gpu(device)
+            and not _SIDE_ALLOCATOR.search(ledger.allocator)
+        ]
+        if homes:
+            home = max(homes, key=lambda index: len(ledgers[index].owners))
+            totals[home] = (totals[home] or 0) + size
+    return totals
+
+
+def holders(trace: Trace, replay: Replay, through_index: int, count: int) -> list[Holder]:
+    """The ops that hold the most of the step's allocations after event `through_index`."""
+    owners, deltas = replay.owners[: through_index + 1], replay.deltas_bytes[: through_index + 1]
+    recorded = owners != OLDER_BUFFER
+    held = np.bincount(owners[recorded], weights=deltas[recorded])
+    names = trace.decoded.columns.name
+    by_op: dict[str, int] = {}
+    alive = np.flatnonzero(held > 0)
+    for owner, size in zip(alive.tolist(), held[alive].tolist()):
+        name = names[owner]
+        by_op[name] = by_op.get(name, 0) + int(size)
+    return [Holder(op, by_op[op]) for op in sorted(by_op, key=by_op.__getitem__, reverse=True)[:count]]
+
+
+def peaks_with_holders(trace: Trace, count: int) -> list[tuple[AllocatorPeak, list[Holder]]]:
+    return [
+        (peak, holders(trace, replay, replay.peak_index, count))
+        for peak, replay in zip(allocator_peaks(trace), replays(trace))
+    ]

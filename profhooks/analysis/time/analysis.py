@@ -1,0 +1,201 @@
+"""`analyze_time`: where one step's time goes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Iterable, NamedTuple
+
+from profhooks.analysis import names
+from profhooks.analysis.findings.step import diagnose
+from profhooks.analysis.result import NOT_IN_JSON, Finding, Result
+from profhooks.analysis.time.critical_path import CriticalPath, critical_path
+from profhooks.analysis.time.flops import flops_of, has_flops
+from profhooks.analysis.time.intervals import covered_us
+from profhooks.analysis.time.symptoms import Symptoms, activity_of, symptoms_of, warnings_of
+from profhooks.analysis.time.work import work_of
+from profhooks.trace import labels
+from profhooks.trace.decoded import Decoded
+from profhooks.trace.runs import COPY, KERNEL, OP, Run
+from profhooks.trace.trace import Trace, require_trace
+
+
+class OpTime(NamedTuple):
+    name: str
+    type: str
+    device: str
+    count: int  # type: ignore[assignment]
+    total_us: int | None  # On a GPU, its kernels' time.
+    dispatch_us: int | None  # On a GPU, the host's time to launch them.
+    phase: str
+    source: str | None
+    flops: int | None
+    flops_per_sec: float | None
+
+
+class TimeTotal(NamedTuple):
+    name: str
+    total_us: int
+
+
+class DeviceTime(NamedTuple):
+    name: str
+    busy_us: int | None
+    busy_share: float | None
+    idle_share: float | None
+
+
+class Transfer(NamedTuple):
+    name: str
+    type: str
+    device: str
+    route: str
+    count: int  # type: ignore[assignment]
+    total_us: int
+    bytes: int | None
+
+
+@dataclass(frozen=True)
+class TimeAnalysis(Result):
+    step: int | None
+    task: str | None
+    fetches: tuple[str, ...]
+    wall_us: int  # From the first op's start to the last one's end.
+    run_wall_us: int | None
+    untraced_step_us: int | None
+    examples_per_sec: float | None
+    uncovered_us: int  # No op, kernel or copy was under way.
+    input_wait_us: int  # Only input ops were under way.
+    transfer_wait_us: int  # Only copies were under way.
+    gpu_kernels: int | None
+    gpu_kernel_us: int | None
+    devices: tuple[DeviceTime, ...]
+    ops: tuple[OpTime, ...] = field(repr=False)  # Slowest first.
+    by_type: tuple[TimeTotal, ...] = field(repr=False)
+    by_scope: tuple[TimeTotal, ...] = field(repr=False)
+    by_phase: tuple[TimeTotal, ...]
+    transfers: tuple[Transfer, ...] = field(repr=False)
+    critical_path: CriticalPath
+    parameters: int | None
+    flops: int | None
+    flops_per_sec: float | None
+    warnings: tuple[str, ...]
+    symptoms: Symptoms = field(repr=False, metadata=NOT_IN_JSON)
+    findings: tuple[Finding, ...] = field(metadata=NOT_IN_JSON)
+
+
+def analyze_time(trace: Trace) -> TimeAnalysis:
+    """Time by op, type, scope and device, the critical path, and findings. An unknown figure is None."""
+    decoded, activity = require_trace(trace).decoded, activity_of(trace)
+    wall_us, kernels, kernels_known = decoded.wall_us, activity.kernels, activity.kernels_known
+    symptoms = symptoms_of(trace)
+    ops = _op_times(trace, kernels_known)
+    timed = [(op, op.total_us) for op in ops if op.total_us is not None]
+    by_type: dict[str, int] = defaultdict(int)
+    by_phase: dict[str, int] = defaultdict(int)
+    for op, total_us in timed:
+        by_type[op.type] += total_us
+        by_phase[op.phase] += total_us
+    counted = [op.flops for op in ops if has_flops(op.type)]
+    flops = _sum_if_known(counted) if counted else None
+    return TimeAnalysis(
+        step=trace.step,
+        task=trace.task,
+        fetches=trace.fetches,
+        wall_us=wall_us,
+        run_wall_us=trace.info.run_wall_us,
+        untraced_step_us=trace.info.untraced_step_us,
+        examples_per_sec=trace.info.examples_per_sec,
+        uncovered_us=wall_us - covered_us(run for run in decoded.runs if run.kind in (OP, KERNEL, COPY)),
+        input_wait_us=symptoms.input_wait.duration_us,
+        transfer_wait_us=symptoms.transfer_wait.duration_us,
+        gpu_kernels=len(kernels) if kernels_known else None,
+        gpu_kernel_us=sum(kernel.duration_us for kernel in kernels) if kernels_known else None,
+        devices=_devices(trace, activity.computing, kernels_known),
+        ops=ops,
+        by_type=_totals(by_type),
+        by_scope=_totals(names.totals_by_scope((op.name, total_us) for op, total_us in timed)),
+        by_phase=_totals(by_phase),
+        transfers=_transfers(decoded),
+        critical_path=critical_path(trace),
+        parameters=_parameters(trace),
+        flops=flops,
+        flops_per_sec=_rate(flops, wall_us),
+        warnings=warnings_of(trace),
+        symptoms=symptoms,
+        findings=tuple(diagnose([symptoms])),
+    )
+
+
+def _totals(totals: dict[str, int]) -> tuple[TimeTotal, ...]:
+    return tuple(TimeTotal(*item) for item in names.largest_first(totals))
+
+
+def _rate(flops: int | None, duration_us: int | None) -> float | None:
+    return flops * 1e6 / duration_us if flops is not None and duration_us else None
+
+
+def _op_times(trace: Trace, kernels_known: bool) -> tuple[OpTime, ...]:
+    runs, work, graph = trace.decoded.runs, work_of(trace), trace.graph_info
+    grouped: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for index, run in enumerate(runs):
+        if run.kind == OP or (run.kind == KERNEL and index not in work.dispatch_of):
+            grouped[run.name, run.device].append(index)
+    ops = []
+    for (name, device), indexes in grouped.items():
+        first = runs[indexes[0]]
+        total_us: int | None = sum([runs[index].duration_us for index in indexes])
+        dispatch_us = flops = None
+        if device in work.gpu_devices and first.kind == OP:
+            dispatch_us = total_us
+            total_us = sum(work.durations_us[index] or 0 for index in indexes) if kernels_known else None
+        if has_flops(first.type):
+            flops = _sum_if_known(flops_of(trace, index) for index in indexes)
+        source = names.source_of(name, graph.sources) if graph else None
+        phase = names.phase_of(name, first.type)
+        rate = _rate(flops, total_us)
+        ops.append(OpTime(name, first.type, device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))
+    ops.sort(key=lambda op: (op.total_us is None, -(op.total_us or 0), -(op.dispatch_us or 0)))
+    return tuple(ops)
+
+
+def _devices(trace: Trace, computing: list[Run], kernels_known: bool) -> tuple[DeviceTime, ...]:
+    wall_us = trace.decoded.wall_us
+    devices = []
+    for device in sorted({run.device for run in trace.decoded.runs if run.kind in (OP, KERNEL)}):
+        is_known = kernels_known or not labels.is_gpu(device)
+        busy_us = covered_us(run for run in computing if run.device == device) if is_known else None
+        share = busy_us / wall_us if busy_us is not None and wall_us else None
+        devices.append(DeviceTime(device, busy_us, share, None if share is None else 1 - share))
+    return tuple(devices)
+
+
+def _transfers(decoded: Decoded) -> tuple[Transfer, ...]:
+    grouped: dict[tuple[str, str, str, str], list[int]] = defaultdict(list)
+    for index, copy in enumerate(decoded.runs):
+        if copy.kind == COPY and copy.type != "Memset":
+            device = labels.short_device(copy.device)
+            direction = copy.type[len("Memcpy") :] or "copy"
+            route = (
+                f"{copy.stream[len('from ') :]} to {device}"
+                if copy.type == "RecvTensor"
+                else f"{direction} on {device}"
+            )
+            grouped[copy.name, copy.type, copy.device, route].append(index)
+    transfers = []
+    for key, indexes in grouped.items():
+        total_us = sum(decoded.runs[index].duration_us for index in indexes)
+        transfers.append(Transfer(*key, len(indexes), total_us, _sum_if_known(map(decoded.copied_bytes, indexes))))
+    return tuple(sorted(transfers, key=lambda transfer: -transfer.total_us))
+
+
+def _parameters(trace: Trace) -> int | None:
+    variables = trace.graph_info.variables if trace.graph_info else None
+    if variables is None or any(variable.trainable is None for variable in variables):
+        return None
+    return _sum_if_known(variable.elements for variable in variables if variable.trainable)
+
+
+def _sum_if_known(values: Iterable[int | None]) -> int | None:
+    listed = list(values)
+    return None if None in listed else sum(filter(None, listed))

@@ -1,0 +1,63 @@
+"""The longest chain of dependent work: what the step would take with processors to spare."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from profhooks.analysis.result import NOT_IN_JSON
+from profhooks.analysis.time.work import work_of
+from profhooks.trace.runs import COPY, OP, Run
+from profhooks.trace.trace import Trace
+
+
+@dataclass(frozen=True)
+class CriticalPath:
+    total_us: int | None
+    ops: tuple[str, ...] = field(repr=False)  # From first to last.
+    transfer_us: int | None = None  # The part of the total spent copying between devices.
+    unknown_because: str | None = None
+    run_indexes: tuple[int, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+
+
+def critical_path(trace: Trace) -> CriticalPath:
+    decoded, work = trace.decoded, work_of(trace)
+    runs = decoded.runs
+    ops = [index for index, run in enumerate(runs) if run.kind == OP and run.name != "_SOURCE"]
+    if any(work.durations_us[index] is None for index in ops):
+        return CriticalPath(None, (), unknown_because="the GPU's kernel times are unknown")
+    if not ops or (len(ops) > 1 and not any(runs[index].inputs for index in ops)):
+        return CriticalPath(None, (), unknown_because="the trace records no graph edges")
+
+    copies: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.kind == COPY:
+            copies[run.name].append(run)
+    own_us = [duration or 0 for duration in work.durations_us]
+    chain_us = own_us[:]
+    previous: dict[int, tuple[int, int]] = {}
+    for source, target in zip(*decoded.edges(control=True)):
+        if source > target:
+            continue
+        # Rows overlap a little, and time that two ops share must count once.
+        gap_us = max(0, work.ends_us[target] - work.ends_us[source])
+        added_us = min(own_us[target], gap_us)
+        copy_us = 0
+        if copies and runs[source].device != runs[target].device:
+            ends = (runs[source].device, runs[target].device)
+            durations = [copy.duration_us for copy in copies.get(runs[source].name, ()) if copy.device in ends]
+            copy_us = min(max(durations, default=0), gap_us - added_us)
+        if chain_us[source] + copy_us + added_us >= chain_us[target]:
+            chain_us[target] = chain_us[source] + copy_us + added_us
+            previous[target] = source, copy_us
+
+    path = [max(ops, key=lambda index: (chain_us[index], index))]
+    total_us, transfer_us = chain_us[path[0]], 0
+    while path[-1] in previous:
+        source, copy_us = previous[path[-1]]
+        path.append(source)
+        transfer_us += copy_us
+    path.reverse()
+    # An op's kernels may overlap on several streams, and so add up to more than the step.
+    total_us = min(total_us, decoded.wall_us)
+    return CriticalPath(total_us, tuple(runs[index].name for index in path), transfer_us, None, tuple(path))

@@ -1,1 +1,0 @@
-"""Grappler's static memory estimate."""

@@ -1,0 +1,1 @@
+"""The bounded queue to the sinks, its thread, retention and exit."""

@@ -1,0 +1,1 @@
+"""Memory at other sizes: the fit across traces, and Grappler's estimate."""

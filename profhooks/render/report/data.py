@@ -1,0 +1,246 @@
+"""The report's data: figures for every trace, and compressed detail for as many as fit."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import itertools
+import json
+from typing import Any, Iterable, Sequence
+
+from profhooks.analysis.memory.analysis import AllocatorMemory, analyze_memory
+from profhooks.analysis.memory.peaks import main_peak
+from profhooks.analysis.names import NO_SCOPE
+from profhooks.analysis.overview import Overview
+from profhooks.analysis.time.analysis import TimeAnalysis
+from profhooks.analysis.time.intervals import take_lanes
+from profhooks.analysis.time.work import work_of
+from profhooks.render.chrome import track_name
+from profhooks.render.data import plain
+from profhooks.render.text.memory_view import tensor_text
+from profhooks.trace.labels import short_device
+from profhooks.trace.runs import OP, SET_ASIDE
+from profhooks.trace.trace import Trace
+from profhooks.units import format_bytes, plural
+
+_DETAIL_BUDGET_BYTES = 8_000_000
+_MOST_DETAILED_TRACES = 24
+_MOST_POINTS = 2000
+_MOST_ROWS = 120_000  # Of slices, ops and tensors in one trace.
+_MOST_LANES = 16
+
+
+def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: int) -> dict[str, Any]:
+    mains = [main_peak(peaks) for peaks in overview.peaks]
+    fullest = max(range(len(traces)), key=lambda index: getattr(mains[index], "peak_bytes", 0))
+    position = {(t.step, t.task): index for index, t in reversed(list(enumerate(overview.traces)))}
+    group_of = {index: number for number, group in enumerate(overview.groups) for index in group.members}
+    main_group = max(overview.groups, key=lambda group: sum(overview.traces[index].wall_us for index in group.members))
+    evidence = [_evidence(overview, finding, position) for finding in overview.findings]
+    slowest = max(range(len(traces)), key=lambda index: overview.traces[index].wall_us)
+    wanted = [main_group.typical, fullest, *evidence, *(group.typical for group in overview.groups), slowest]
+
+    details: dict[int, str] = {}
+    for index in list(dict.fromkeys(wanted + _spread(len(traces), _MOST_DETAILED_TRACES)))[:_MOST_DETAILED_TRACES]:
+        detail = _compressed(_detail(traces[index], overview.traces[index]))
+        if len(traces) > 1:
+            traces[index].compact()
+        if details and sum(map(len, details.values())) + len(detail) > _DETAIL_BUDGET_BYTES:
+            break
+        details[index] = detail
+
+    shown = sorted({*details, *_spread(len(traces), _MOST_POINTS)})
+    omissions = []
+    if unsampled_traces:
+        omissions.append(
+            f"The job took {len(traces) + unsampled_traces:,} traces; this page is made from {len(traces)} of them."
+        )
+    if len(shown) < len(traces):
+        omissions.append(f"The charts show {len(shown):,} of {len(traces):,} traces.")
+    if len(details) < len(traces):
+        omissions.append(
+            f"To keep the page small, the detail of {plural(len(traces) - len(details), 'trace')} is left out "
+            "(the hollow points). Run profhooks report on such a trace's own file to see it."
+        )
+    peak = mains[fullest]
+    return {
+        "trace_count": len(traces),
+        "groups": [
+            {
+                "label": group.label,
+                "traces": len(group.members),
+                "wall_us": plain(group.wall_us),
+                "slowest": plain(group.ops[0]) if group.ops else None,
+                "untraced_step_us": group.untraced_step_us,
+                "examples_per_sec": group.examples_per_sec,
+            }
+            for group in overview.groups
+        ],
+        "main_group": group_of[main_group.typical],
+        "first_trace": main_group.typical,
+        "peak": peak and {**plain(peak), "label": peak.label, "trace": fullest},
+        "findings": [{**plain(finding), "trace": index} for finding, index in zip(overview.findings, evidence)],
+        "points": [
+            {
+                "trace": index,
+                "group": group_of[index],
+                "step": overview.traces[index].step,
+                "wall_us": overview.traces[index].wall_us,
+                "peak_bytes": getattr(mains[index], "peak_bytes", None),
+            }
+            for index in shown
+        ],
+        "details": details,
+        "omissions": omissions,
+    }
+
+
+def _evidence(overview: Overview, finding: Any, position: dict) -> int:
+    """The trace that shows a finding."""
+    for index, analysis in enumerate(overview.traces):
+        if (analysis.step, analysis.task) == (finding.step, finding.task) and any(
+            own.kind == finding.kind and finding.message.endswith(own.message) for own in analysis.findings
+        ):
+            return index
+    return position.get((finding.step, finding.task), 0)
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return list(range(count)) if count <= most else [(count - 1) * place // (most - 1) for place in range(most)]
+
+
+def _compressed(value: Any) -> str:
+    return base64.b64encode(gzip.compress(json.dumps(value, separators=(",", ":")).encode(), compresslevel=4)).decode()
+
+
+class _Strings:
+    """Each text is stored once, and referred to by number."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+
+    def __call__(self, text: str | None) -> int:
+        return self.numbers.setdefault(text or "", len(self.numbers))
+
+
+def _columns(names: str, rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    # zip(*rows) would keep two objects a row alive, for the garbage collector to scan.
+    cells, keys = list(itertools.chain.from_iterable(rows)), names.split()
+    return {key: cells[place :: len(keys)] for place, key in enumerate(keys)}
+
+
+def _detail(trace: Trace, time: TimeAnalysis) -> dict[str, Any]:
+    text = _Strings()
+    memory = analyze_memory(trace)
+    tracks, slices = _slices(trace, time, text)
+    warnings = [*time.warnings, *memory.warnings]
+    if max([trace.decoded.count, *(len(allocator.allocations) for allocator in memory.allocators)]) > _MOST_ROWS:
+        warnings.append(f"Only the {_MOST_ROWS:,} longest runs and largest tensors are shown. Totals count them all.")
+    ops = (
+        (
+            text(op.name),
+            text(op.type),
+            text(short_device(op.device)),
+            op.count,
+            op.total_us,
+            op.dispatch_us,
+            text(op.source),
+            op.flops_per_sec and round(op.flops_per_sec),
+        )
+        for op in time.ops[:_MOST_ROWS]
+    )
+    path = time.critical_path
+    return {
+        "wall_us": time.wall_us,
+        "uncovered_us": time.uncovered_us,
+        "critical_path_us": path.total_us,
+        "critical_path_unknown": path.unknown_because,
+        "devices": [{**plain(device), "name": short_device(device.name)} for device in time.devices],
+        "tracks": tracks,
+        "slices": slices,
+        "ops": _columns("name type device count total_us dispatch_us source flops_per_sec", ops),
+        "scopes": _scopes(time.by_scope, text),
+        "allocators": [_allocator(allocator, text) for allocator in memory.allocators],
+        "warnings": warnings,
+        "strings": list(text.numbers),
+    }
+
+
+def _scopes(totals: Sequence[tuple[str, int]], text: _Strings) -> dict[str, Sequence[Any]]:
+    return _columns("name total", ((text(name), total) for name, total in totals[:_MOST_ROWS] if name != NO_SCOPE))
+
+
+def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict[str, Any]], dict[str, Sequence[Any]]]:
+    decoded, dispatch_of = trace.decoded, work_of(trace).dispatch_of
+    runs = decoded.runs
+    indexes = [index for index, run in enumerate(runs) if run.kind != SET_ASIDE]
+    if len(indexes) > _MOST_ROWS:
+        indexes = sorted(sorted(indexes, key=lambda index: -runs[index].duration_us)[:_MOST_ROWS])
+    keys = {(runs[index].kind, runs[index].device, runs[index].stream) for index in indexes}
+    places = {key: (key[1], track_name(*key)) for key in keys}
+    numbers = {place: number for number, place in enumerate(sorted(set(places.values())))}
+    lane_ends: list[list[int]] = [[] for _ in numbers]
+    critical = set(time.critical_path.run_indexes)
+    ops = {op.name: op for op in time.ops}
+    rows = []
+    for index in indexes:
+        run = runs[index]
+        track = numbers[places[run.kind, run.device, run.stream]]
+        lane = min(_MOST_LANES - 1, take_lanes(lane_ends[track], [run.start_us], [run.duration_us])[0])
+        owner = runs[dispatch_of.get(index, index)]
+        if owner.kind == OP:
+            shapes = ", ".join(
+                [tensor_text(out.dtype, out.shape) for out in decoded.outputs(dispatch_of.get(index, index))[:4]]
+            )
+        else:
+            size = decoded.copied_bytes(index)
+            shapes = "" if size is None else format_bytes(size)
+        op = ops.get(owner.name) if owner.kind == OP else None
+        rows.append(
+            (
+                text(run.name),
+                text(owner.type),
+                text(op.phase if op else run.kind),
+                track,
+                lane,
+                decoded.offset_us(index),
+                run.duration_us,
+                int(dispatch_of.get(index, index) in critical),
+                text(shapes),
+                text(op and op.source),
+            )
+        )
+    tracks = [
+        {"device": short_device(device), "name": name, "lanes": min(_MOST_LANES, len(lane_ends[number]))}
+        for (device, name), number in numbers.items()
+    ]
+    return tracks, _columns("name type phase track lane start_us duration_us critical shapes source", rows)
+
+
+def _allocator(allocator: AllocatorMemory, text: _Strings) -> dict[str, Any]:
+    allocations = sorted(allocator.allocations, key=lambda allocation: -allocation.bytes)[:_MOST_ROWS]
+    tensors = (
+        (
+            text(a.op),
+            a.bytes,
+            text(tensor_text(a.dtype, a.shape)),
+            text(a.role),
+            text(a.source),
+            a.allocated_event,
+            a.freed_event,
+        )
+        for a in allocations
+    )
+    return {
+        "label": allocator.label,
+        "peak_bytes": allocator.peak_bytes,
+        "peak_us": allocator.peak_us,
+        "peak_event": allocator.peak_event,
+        "resident_bytes": allocator.resident_bytes,
+        "floor_bytes": allocator.floor_bytes,
+        "notes": allocator.notes,
+        "roles": plain(allocator.by_role),
+        "scopes": _scopes(allocator.by_scope, text),
+        "events": _columns("time_us step_bytes", ((event.time_us, event.step_bytes) for event in allocator.timeline)),
+        "tensors": _columns("op bytes tensor role source allocated freed", tensors),
+    }

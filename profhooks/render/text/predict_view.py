@@ -1,0 +1,43 @@
+"""Lays out memory predictions."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from profhooks.predict.estimate import Difference
+from profhooks.predict.fit import MemoryFit
+from profhooks.render.text.blocks import Block, Heading, Table
+from profhooks.units import format_bytes
+
+
+def fit_blocks(fit: MemoryFit, batch_size: int | None, top: int) -> list[Block]:
+    """`batch_size` is the one whose peak is broken down."""
+    batches = sorted({*fit.measured_bytes, *([batch_size] if batch_size else [])})
+    rows = [
+        (
+            str(batch),
+            format_bytes(fit.peak_bytes(batch)),
+            format_bytes(fit.measured_bytes[batch]) if batch in fit.measured_bytes else "",
+        )
+        for batch in batches
+    ]
+    blocks: list[Block] = [
+        Heading(f"Peak memory in {fit.allocator}"),
+        Table((">batch", ">predicted", ">measured"), rows),
+    ]
+    if batch_size:
+        holders = fit.at_peak(batch_size)
+        table = Table(("op", ">bytes"), [(op, format_bytes(size)) for op, size in holders[:top]], len(holders) - top)
+        blocks += [Heading(f"What fills the peak at batch {batch_size}"), table]
+    return blocks + ([Heading("Warnings"), *(f"- {warning}" for warning in fit.warnings)] if fit.warnings else [])
+
+
+def comparison_blocks(
+    estimated_bytes: int, measured_bytes: int, differences: Sequence[Difference], top: int
+) -> list[Block]:
+    rows = [(op, format_bytes(estimated), format_bytes(measured)) for op, estimated, measured in differences[:top]]
+    off = f" ({estimated_bytes / measured_bytes - 1:+.0%})" if measured_bytes else ""
+    return [
+        Heading(f"Estimated {estimated_bytes} bytes, measured {measured_bytes} bytes{off}"),
+        Table(("largest differences", ">estimated", ">measured"), rows, len(differences) - top),
+    ]

@@ -1,0 +1,1 @@
+"""When to trace: steps and a clock in, yes or no out."""

@@ -1,0 +1,167 @@
+"""`load`: traces from a file or a folder, whoever wrote them."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import io
+import os
+import re
+import zlib
+from typing import Any, Callable, Hashable, Iterator
+
+from google.protobuf.message import DecodeError
+
+from profhooks import files
+from profhooks.log import logger
+from profhooks.storage import events, formats, store
+from profhooks.storage.formats import NotATrace
+from profhooks.trace import xplane
+from profhooks.trace.trace import Trace, TraceError, row_count
+from profhooks.units import format_bytes, printable
+
+# For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
+SIZE_LIMIT_BYTES = 512 * 2**20
+_HEAD_BYTES = 4096
+_OUR_OTHER_FILES = re.compile(
+    store.TRIGGER_FILE_NAME + r"|.*\.info\.json|graph-[0-9a-f]{12}\.pb|(memory|allocator-stats).*\.jsonl"
+)
+# In a folder, a foreign file with such a name is worth a mention. Checkpoints and the like are not.
+_TRACE_LIKE_NAME = re.compile(
+    r"(?!timeline|graph\.pbtxt|saved_model\.pb)(.*\.(pb|pbtxt|json)(\.gz)?|.*(trace|meta_?data|stats).*)"
+)
+
+Progress = Callable[[int, int], None]
+
+
+def load(path: files.PathLike) -> list[Trace]:
+    """Reads the traces in a file, or in a folder and those under it, in step order.
+
+    Takes profhooks' own output; a `RunMetadata` or `StepStats` as binary, text proto or JSON, gzipped or not;
+    TensorBoard event files; and XPlane files. In a folder, a bad file is logged and the rest are read.
+
+    Raises:
+        TraceError: A `ValueError` that names the cause, if there is no trace to read.
+    """
+    return load_with_progress(os.fspath(path), lambda done, total: None)
+
+
+def load_with_progress(path: str, progress: Progress) -> list[Trace]:
+    reader = _Reader()
+    try:
+        if not files.is_folder(path):
+            reader.read(path)
+            return reader.in_step_order()
+        paths = [found for found in files.walk(path) if not _OUR_OTHER_FILES.fullmatch(os.path.basename(found))]
+    except (OSError, TraceError) as error:
+        raise TraceError(_problem(path, error)) from None
+
+    problems = []
+    for done, file_path in enumerate(sorted(paths, key=_natural_order)):
+        progress(done, len(paths))
+        try:
+            reader.read(file_path)
+        except (OSError, TraceError) as error:
+            name = os.path.basename(file_path)
+            is_expected = isinstance(error, NotATrace) and ("tfevents" in name or not _TRACE_LIKE_NAME.fullmatch(name))
+            if not is_expected:
+                problems.append(_problem(file_path, error))
+    progress(len(paths), len(paths))
+    traces = reader.in_step_order()
+    if not traces:
+        cause = "; ".join(problems[:3]) or "it has no RunMetadata, StepStats or XPlane file, nor events with one"
+        raise TraceError(f"no trace in {printable(path)}: {cause}")
+    for problem in problems:
+        logger.warning("%s", problem)
+    return traces
+
+
+def _problem(path: str, error: Exception) -> str:
+    return printable(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
+
+
+def _natural_order(path: str) -> list[Any]:
+    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]+)", path))]
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._sidecars = store.SidecarReader()
+        self._events = events.EventReader()
+        self._from_files: list[Trace] = []
+        self._from_events: list[tuple[Hashable, Trace]] = []
+        self._in_files: set[Hashable] = set()
+
+    def in_step_order(self) -> list[Trace]:
+        # The standard sinks save each trace twice. The copy among the events knows less.
+        traces = self._from_files + [trace for key, trace in self._from_events if key not in self._in_files]
+        return sorted(traces, key=lambda t: (t.step is None, t.step or 0, t.info.unix_time_secs or 0))
+
+    def read(self, path: str) -> None:
+        try:
+            with _unzipped(path) as (stream, head, size_bytes):
+                if events.is_event_file(head):
+                    self._read_events(stream, path)
+                    return
+                form = "xplane" if xplane.is_xplane(head) else formats.sniff(head)
+                data = _read_within_limit(stream, size_bytes)
+            if form == "xplane":
+                traces = xplane.read_traces(data)
+            else:
+                traces = [Trace(formats.parse(data, form))]
+                self._sidecars.restore(traces[0], path)
+        except (EOFError, zlib.error, DecodeError) as error:
+            raise TraceError(f"it is truncated or damaged ({error}); copy it again") from None
+        for trace in traces:
+            self._in_files.add(_identity(trace))
+            trace.compact()
+        self._from_files += traces
+
+    def _read_events(self, stream: Any, path: str) -> None:
+        count = 0
+        try:
+            for trace in self._events.traces(stream, os.path.dirname(path), SIZE_LIMIT_BYTES):
+                count += 1
+                key = _identity(trace)
+                if key not in self._in_files:
+                    trace.compact()
+                    self._from_events.append((key, trace))
+        except (TraceError, DecodeError, EOFError) as error:
+            if not count:
+                raise
+            logger.warning("%s; kept the traces before that", _problem(path, error))
+        if not count:
+            raise NotATrace("it is an event file with no traced run in it (no run metadata with step stats)")
+
+
+def _identity(trace: Trace) -> Hashable:
+    rows = [device.node_stats for device in trace.run_metadata.step_stats.dev_stats if device.node_stats]
+    return row_count(trace.run_metadata), rows[0][0].all_start_micros, rows[-1][-1].all_start_micros
+
+
+@contextlib.contextmanager
+def _unzipped(path: str) -> Iterator[tuple[Any, bytes, int]]:
+    """The content as a stream, its first bytes, and its size on disk."""
+    with files.opened(path) as stream:
+        size_bytes = files.size_bytes(path)
+        if not stream.seekable():  # A pipe.
+            stream = io.BytesIO(_read_within_limit(stream, 0))
+        head = stream.read(_HEAD_BYTES)
+        stream.seek(0)
+        if head[:3] == b"\x1f\x8b\x08" and not events.is_event_file(head):
+            stream = gzip.GzipFile(fileobj=stream, mode="rb")
+            head = stream.read(_HEAD_BYTES)
+            stream.seek(0)
+        yield stream, head, size_bytes
+
+
+def _read_within_limit(stream: Any, size_bytes: int) -> bytes:
+    chunks: list[bytes] = []
+    total_bytes = 0
+    while max(size_bytes, total_bytes) <= SIZE_LIMIT_BYTES:
+        chunk = stream.read(2**22)
+        if not chunk:
+            return b"".join(chunks)
+        chunks.append(chunk)
+        total_bytes += len(chunk)
+    raise TraceError(f"it is over the size limit of {format_bytes(SIZE_LIMIT_BYTES)} for one trace, once unpacked")

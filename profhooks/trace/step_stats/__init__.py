@@ -1,0 +1,1 @@
+"""Decodes a session's `RunMetadata`."""
