@@ -40,7 +40,7 @@ class _Capture:
             for replay in replays(trace):
                 times_us, allocator = replay.times_us.tolist(), replay.ledger.allocator
                 for owner, size, allocated, freed in lifetimes(replay):
-                    op, number = trace.decoded.runs[owner].name, next(ids)
+                    op, number = trace.table.rows[owner].name, next(ids)
                     # What outlives the run was fetched, or replaced a buffer: it must not pile up over runs.
                     end = (float("inf"), 0) if freed is None else (times_us[freed], freed)
                     events.append(

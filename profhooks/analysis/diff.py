@@ -99,7 +99,7 @@ def _side(traces: Iterable[Trace]) -> _Side:
     def noting_holders() -> Iterator[Trace]:
         for trace in traces:
             held: dict[str, int] = defaultdict(int)
-            for _, holders in peaks_with_holders(trace, trace.decoded.count):
+            for _, holders in peaks_with_holders(trace, trace.table.count):
                 for op, size in holders:
                     held[op] += size
             held_bytes.append(held)

@@ -17,8 +17,8 @@ from profhooks.analysis.result import Result
 from profhooks.checks import whole_number
 from profhooks.predict import size_laws
 from profhooks.predict.size_laws import Law
-from profhooks.trace.decoded import Output
-from profhooks.trace.runs import OP
+from profhooks.trace.rows import OP
+from profhooks.trace.table import Output
 from profhooks.trace.trace import Trace, TraceError, require_trace
 from profhooks.units import format_bytes, parse_bytes
 
@@ -97,7 +97,7 @@ class MemoryFit(Result):
         return fits
 
 
-class _RunKey(NamedTuple):
+class _RowKey(NamedTuple):
     name: str
     occurrence: int
 
@@ -115,13 +115,13 @@ class _Sample:
             )
         self.peak, self.replay = found[0]
         seen: Counter[str] = Counter()
-        self.keys: dict[int, _RunKey] = {}
-        for index, run in enumerate(trace.decoded.runs):
-            if run.kind == OP:
-                self.keys[index] = _RunKey(run.name, seen[run.name])
-                seen[run.name] += 1
+        self.keys: dict[int, _RowKey] = {}
+        for index, row in enumerate(trace.table.rows):
+            if row.kind == OP:
+                self.keys[index] = _RowKey(row.name, seen[row.name])
+                seen[row.name] += 1
         self.indexes = {key: index for index, key in self.keys.items()}
-        self.outputs = [trace.decoded.outputs(index) for index in range(trace.decoded.count)]
+        self.outputs = [trace.table.outputs(index) for index in range(trace.table.count)]
         self.alive = lifetimes(self.replay)
         self.matched = match_outputs(self.alive, self.outputs, self.peak.name)
         self.scratch: dict[int, list[int]] = defaultdict(list)
@@ -129,17 +129,17 @@ class _Sample:
             if output is None:
                 self.scratch[lifetime.owner].append(lifetime.bytes)
 
-    def run_like(self, key: _RunKey) -> int | None:
+    def row_like(self, key: _RowKey) -> int | None:
         return self.indexes.get(key, self.indexes.get(key._replace(occurrence=0)))
 
-    def output(self, key: _RunKey, slot: int) -> Output | None:
-        index = self.run_like(key)
+    def output(self, key: _RowKey, slot: int) -> Output | None:
+        index = self.row_like(key)
         return None if index is None else next((out for out in self.outputs[index] if out.slot == slot), None)
 
     def variable_shapes(self) -> dict[str, object]:
-        runs = self.trace.decoded.runs
-        reads = (index for index in self.keys if runs[index].type in ("VariableV2", "ReadVariableOp"))
-        return {runs[index].name: output.shape for index in reads for output in self.outputs[index]}
+        rows = self.trace.table.rows
+        reads = (index for index in self.keys if rows[index].type in ("VariableV2", "ReadVariableOp"))
+        return {rows[index].name: output.shape for index in reads for output in self.outputs[index]}
 
 
 def fit_memory(traces: Mapping[int, Trace]) -> MemoryFit:
@@ -169,7 +169,7 @@ def fit_memory(traces: Mapping[int, Trace]) -> MemoryFit:
 
 
 def _order(sample: _Sample, laws: list[Law]) -> _Order:
-    names, replay = sample.trace.decoded.columns.name, sample.replay
+    names, replay = sample.trace.table.columns.name, sample.replay
     slack = _CHUNK_SLACK if "bfc" in sample.peak.name else 1
     coefficients = np.zeros((len(replay.owners), max((len(law.coefficients) for law in laws), default=1)))
     coefficients[:, 0] = replay.deltas_bytes  # Frees of older buffers stay as they are.
@@ -185,7 +185,7 @@ def _require_one_model(a: _Sample, b: _Sample) -> None:
     a_ops, b_ops = ({key.name for key in sample.indexes} for sample in (a, b))
     a_shapes, b_shapes = a.variable_shapes(), b.variable_shapes()
     reshaped = [name for name in a_shapes if b_shapes.get(name, a_shapes[name]) != a_shapes[name]]
-    updates = [{run.name for run in sample.trace.decoded.runs if names.is_update_type(run.type)} for sample in (a, b)]
+    updates = [{row.name for row in sample.trace.table.rows if names.is_update_type(row.type)} for sample in (a, b)]
     if reshaped:
         cause = f"{reshaped[0]} has shape {a_shapes[reshaped[0]]} in one and {b_shapes[reshaped[0]]} in the other"
     elif updates[0] != updates[1] or len(a_ops & b_ops) < _LEAST_SHARED_OPS * max(len(a_ops), len(b_ops)):
@@ -198,7 +198,7 @@ def _require_one_model(a: _Sample, b: _Sample) -> None:
     )
 
 
-def _tensor_law(samples: list[_Sample], key: _RunKey, slot: int) -> Law | None:
+def _tensor_law(samples: list[_Sample], key: _RowKey, slot: int) -> Law | None:
     tensors = [sample.output(key, slot) for sample in samples]
     known = [tensor for tensor in tensors if tensor is not None and tensor.requested_bytes]
     return size_laws.of_tensor([sample.batch_size for sample in samples], known) if len(known) == len(samples) else None
@@ -230,12 +230,12 @@ def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int
     key = own.keys[owner]
     sizes = []
     for sample in samples:
-        index = sample.run_like(key)
+        index = sample.row_like(key)
         sizes += [] if index is None else sample.scratch[index][position : position + 1]
     if len(sizes) == len(samples) and own.peak.name == "cpu":  # Its records are the requests themselves.
         return size_laws.of_series(batches, sizes)
-    decoded = own.trace.decoded
-    producers = filter(None, (decoded.producer(owner, text) for text in decoded.runs[owner].inputs.split(", ")))
+    table = own.trace.table
+    producers = filter(None, (table.producer(owner, text) for text in table.rows[owner].inputs.split(", ")))
     tensors = [(key, out.slot) for out in own.outputs[owner]] + [(own.keys[at], slot) for at, slot in producers]
     neighbours = list(
         filter(None, (_tensor_law(samples, made_by, slot) for made_by, slot in tensors if slot is not None))
@@ -252,7 +252,7 @@ def _floor_law(samples: list[_Sample]) -> Law:
     last = samples[-1]
     slope = 0.0
     for index, key in last.keys.items() if last.peak.resident_bytes is not None else ():
-        if names.is_input_type(last.trace.decoded.runs[index].type) and index not in last.replay.owners:
+        if names.is_input_type(last.trace.table.rows[index].type) and index not in last.replay.owners:
             for output in last.outputs[index]:
                 law = _tensor_law(samples, key, output.slot) if output.allocator == last.peak.name else None
                 slope += law.at(last.batch_size + 1) - law.at(last.batch_size) if law else 0
@@ -261,15 +261,15 @@ def _floor_law(samples: list[_Sample]) -> Law:
 
 def _warnings(samples: list[_Sample], laws: list[Law]) -> tuple[str, ...]:
     last = samples[-1]
-    runs = last.trace.decoded.runs
+    rows = last.trace.table.rows
     largest_bytes = max(law.at(16 * last.batch_size) for law in laws)
 
     def listed(ops: list[str]) -> str:
         unique = list(dict.fromkeys(ops))
         return ", ".join(unique[:3]) + (f" and {len(unique) - 3} more" if len(unique) > 3 else "")
 
-    owned = [(runs[lifetime.owner].name, law) for lifetime, law in zip(last.alive, laws)]
-    by_data = [run.name for run in runs if run.kind == OP and _DATA_DEPENDENT_TYPE.match(run.type)]
+    owned = [(rows[lifetime.owner].name, law) for lifetime, law in zip(last.alive, laws)]
+    by_data = [row.name for row in rows if row.kind == OP and _DATA_DEPENDENT_TYPE.match(row.type)]
     curved = [name for name, law in owned if law.is_superlinear]
     guessed = [name for name, law in owned if law.is_guess and law.at(16 * last.batch_size) > largest_bytes / 100]
     warnings = []

@@ -9,7 +9,7 @@ from typing import Any, Callable, Optional, Tuple
 import tensorflow as tf
 
 from profhooks.recording.watch import unwatched
-from profhooks.trace import labels
+from profhooks.trace.devices import short_task, split_device
 
 Figures = Tuple[Optional[int], Optional[int]]  # In use, and the highest so far.
 
@@ -20,8 +20,8 @@ class AllocatorStats:
         config = (getattr(session, "_config", None) or tf.compat.v1.ConfigProto()).SerializeToString()
         self._readers: dict[str, Callable[[], Figures] | None] = {}
         for name in names:
-            owner, kind, index = labels.split_device(name)
-            if kind in ("CPU", "GPU") and labels.short_task(owner) in ("", task):
+            owner, kind, index = split_device(name)
+            if kind in ("CPU", "GPU") and short_task(owner) in ("", task):
                 self._readers[name] = _reader(kind, index, config)
 
     def read(self) -> list[dict[str, Any]]:

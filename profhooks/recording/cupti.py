@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from profhooks.log import WarnOnce
 from profhooks.options import TRACE_LEVELS
-from profhooks.trace.labels import is_gpu
+from profhooks.trace.devices import is_gpu
 
 
 def would_abort(version: str, devices: Callable[[], Iterable[str]], library: Callable[[], str]) -> bool:

@@ -122,14 +122,14 @@ class Recorder:
     def submit(self, make_trace: Callable[[], Trace], info: RunInfo, size_bytes: int) -> None:
         def finished_trace() -> Trace | None:
             trace = make_trace()
-            if not trace.decoded.count:
+            if not trace.table.count:
                 self.warn_once(
                     "empty",
                     f"The trace of step {trace.step} came back empty: no op ran in it, or this kind of session or "
                     "trace level reports no step stats.",
                 )
                 return None
-            task = info.task or task_among(trace.decoded.columns.device)
+            task = info.task or task_among(trace.table.columns.device)
             trace.info = dataclasses.replace(
                 info, task=task, notes=trace.info.notes, memory_notes=trace.info.memory_notes
             )

@@ -6,7 +6,7 @@ import json
 import os
 from typing import Iterable, Mapping, NamedTuple
 
-from profhooks.trace import labels
+from profhooks.trace.devices import short_task, split_device
 
 _RANK_VARIABLES = (
     ("HOROVOD_RANK", "HOROVOD_SIZE"),
@@ -46,6 +46,6 @@ def current_task(environment: Mapping[str, str] = os.environ) -> Task:
 
 def task_among(devices: Iterable[str]) -> str | None:
     """For clusters set up without TF_CONFIG: the one worker that ran ops on these devices."""
-    tasks = {labels.short_task(labels.split_device(device)[0]) for device in set(devices)}
+    tasks = {short_task(split_device(device)[0]) for device in set(devices)}
     workers = [task for task in tasks if task.partition(":")[0] in _TRAINING_JOBS]
     return workers[0] if len(workers) == 1 else None

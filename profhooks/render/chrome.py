@@ -13,9 +13,9 @@ import numpy as np
 from profhooks.analysis.memory.replay import replays
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.intervals import take_lanes
-from profhooks.trace import labels
-from profhooks.trace.decoded import Decoded
-from profhooks.trace.runs import COPY, KERNEL, OP, SET_ASIDE, Columns, take
+from profhooks.trace.devices import is_gpu
+from profhooks.trace.rows import COPY, KERNEL, OP, SET_ASIDE, Columns, take
+from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace, require_trace
 
 # Steps may be hours apart, so the idle time between merged traces is cut to this.
@@ -40,30 +40,30 @@ def merged_chrome_trace(traces: Iterable[Trace]) -> str:
     """One timeline. Traces that overlap in time, as workers' do, keep their positions."""
     timeline = _Timeline(show_dataflow=True, show_memory=True)
     cut_us = end_us = None
-    for trace in sorted(traces, key=lambda trace: trace.decoded.start_us):
-        start_us = trace.decoded.start_us
+    for trace in sorted(traces, key=lambda trace: trace.table.start_us):
+        start_us = trace.table.start_us
         if cut_us is None or end_us is None:
             cut_us, end_us = start_us, start_us
         cut_us += max(0, start_us - end_us - _GAP_US)
-        end_us = max(end_us, start_us + trace.decoded.wall_us)
+        end_us = max(end_us, start_us + trace.table.wall_us)
         timeline.mark_step(trace, start_us - cut_us)
         timeline.add(trace, start_us - cut_us, trace.task)
     return "".join(timeline.pieces())
 
 
 def track_name(kind: str, device: str, stream: str) -> str:
-    """The group of lanes, within its device, that a run is drawn on."""
+    """The group of lanes, within its device, that a row is drawn on."""
     if kind == OP:
-        return "dispatch" if labels.is_gpu(device) else "ops"
+        return "dispatch" if is_gpu(device) else "ops"
     if kind == KERNEL:
         return "kernels " + stream.rpartition("/")[2]
     return "copies" if kind == COPY else "other"
 
 
-def _by_track(runs: Columns) -> list[Sequence[int]]:
-    keys = (runs.kind, runs.device, runs.stream)
-    if all(len(set(column)) == 1 for column in keys) and runs.kind[0] != SET_ASIDE:
-        return [range(len(runs.kind))]
+def _by_track(rows: Columns) -> list[Sequence[int]]:
+    keys = (rows.kind, rows.device, rows.stream)
+    if all(len(set(column)) == 1 for column in keys) and rows.kind[0] != SET_ASIDE:
+        return [range(len(rows.kind))]
     tracks: dict[tuple[str, str, str], list[int]] = defaultdict(list)
     for index, key in enumerate(zip(*keys)):
         tracks[key].append(index)
@@ -108,12 +108,12 @@ class _Timeline:
             self._events.append(f'{{"ph":"i","s":"g","name":{name},"ts":{at_us}}}')
 
     def add(self, trace: Trace, at_us: int, worker: str | None) -> None:
-        decoded = trace.decoded
-        anchors = [""] * decoded.count  # Each run's process, thread and time, as JSON members.
-        for indexes in _by_track(decoded.columns):
-            self._add_slices(decoded, indexes, at_us - decoded.start_us, worker, anchors)
+        table = trace.table
+        anchors = [""] * table.count  # Each row's process, thread and time, as JSON members.
+        for indexes in _by_track(table.columns):
+            self._add_slices(table, indexes, at_us - table.start_us, worker, anchors)
         if self._show_dataflow:
-            self._add_arrows(decoded, anchors)
+            self._add_arrows(table, anchors)
         if self._show_memory:
             self._add_memory(trace, at_us, worker)
 
@@ -129,10 +129,10 @@ class _Timeline:
             self._events.append("".join(pieces))
 
     def _add_slices(
-        self, decoded: Decoded, indexes: Sequence[int], shift_us: int, worker: str | None, anchors: list[str]
+        self, table: Table, indexes: Sequence[int], shift_us: int, worker: str | None, anchors: list[str]
     ) -> None:
-        runs = decoded.columns if len(indexes) == decoded.count else decoded.columns.take(indexes)
-        kinds, names, types, inputs, devices, starts_us, durations_us, streams, _ = runs
+        rows = table.columns if len(indexes) == table.count else table.columns.take(indexes)
+        kinds, names, types, inputs, devices, starts_us, durations_us, streams, _ = rows
         kind = kinds[0]
         track = self._track(self._process(worker, devices[0]), track_name(kind, devices[0], streams[0]))
         starts_us = [start_us + shift_us for start_us in starts_us]
@@ -149,7 +149,7 @@ class _Timeline:
         }
         details: tuple[str | Sequence[str], ...]
         if kind == COPY:
-            details = '","bytes":', [json.dumps(decoded.copied_bytes(index)) for index in indexes], '},"dur":'
+            details = '","bytes":', [json.dumps(table.copied_bytes(index)) for index in indexes], '},"dur":'
         else:
             details = [text and '","inputs":"' for text in inputs], _escaped(inputs), '"},"dur":'
         durations = {duration_us: f"{duration_us}," for duration_us in set(durations_us)}
@@ -162,9 +162,9 @@ class _Timeline:
             "}",
         )
 
-    def _add_arrows(self, decoded: Decoded, anchors: list[str]) -> None:
+    def _add_arrows(self, table: Table, anchors: list[str]) -> None:
         # Both ends stand at their slice's start, the one moment that no neighbour shares.
-        sources, targets = (take(anchors, ends) for ends in decoded.edges(control=False))
+        sources, targets = (take(anchors, ends) for ends in table.edges(control=False))
         if "" in targets:  # A row that was set aside.
             sources, targets = list(itertools.compress(sources, targets)), list(filter(None, targets))
         ids = [f"{number}," for number in range(self._arrows, self._arrows + len(sources))]

@@ -15,7 +15,7 @@ from profhooks.sinks.base import FolderSink
 from profhooks.sinks.event_run import EventRun
 from profhooks.storage.events import scalars_event
 from profhooks.storage.store import read_versioned
-from profhooks.trace.labels import short_device
+from profhooks.trace.devices import short_device
 from profhooks.trace.trace import TraceError
 
 _FILE_STEM = "allocator-stats"

@@ -69,7 +69,7 @@ class SummarySink(FolderSink):
     def _scalars(self, trace: Trace, key: str) -> dict[str, float | None]:
         info = trace.info
         scalars = {
-            "step_time_ms": trace.decoded.wall_us / 1000,
+            "step_time_ms": trace.table.wall_us / 1000,
             "untraced_step_time_ms": None if info.untraced_step_us is None else info.untraced_step_us / 1000,
             "examples_per_sec": info.examples_per_sec,
             **{f"peak_memory_bytes/{peak.label}": peak.peak_bytes for peak in allocator_peaks(trace)},

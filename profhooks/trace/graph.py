@@ -13,15 +13,11 @@ from typing import Any, Callable, Container, NamedTuple
 from tensorboard.compat.proto import graph_pb2
 
 from profhooks.log import logger
-from profhooks.trace.decoded import dtype_name
+from profhooks.trace.source import is_users_file
+from profhooks.trace.table import dtype_name
 
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _LARGEST_KEPT_CONSTANT_BYTES = 1024
-_LIBRARY_FILE = re.compile(
-    r"[/\\](tensorflow|tensorflow_core|tensorflow_estimator|keras|tf_keras)[/\\](python|src|contrib|_api)[/\\]"
-    r"|[/\\](site|dist)-packages[/\\](keras|tf_slim|absl)[/\\]|[/\\]profhooks[/\\](recording|cli)[/\\]"
-    r"|[/\\](contextlib|functools|runpy|threading)\.py$|^<frozen"
-)
 
 
 class Variable(NamedTuple):
@@ -135,11 +131,6 @@ def describe(graph: Any) -> GraphInfo:
         return _described[graph][1]
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_users(filename: str) -> bool:
-    return _LIBRARY_FILE.search(filename) is None
-
-
 def _source_lines(graph: Any) -> dict[str, str]:
     sources = {}
     for op in graph.get_operations():
@@ -149,7 +140,7 @@ def _source_lines(graph: Any) -> dict[str, str]:
         for position in range(len(frames) - 1, -1, -1):
             frame = frames[position]
             filename, line = frame[:2] if isinstance(frame, tuple) else (frame.filename, frame.lineno)
-            if _is_users(filename):
+            if is_users_file(filename):
                 sources[op.name] = f"{filename}:{line}"
                 break
     return sources

@@ -1,4 +1,4 @@
-"""The text that TensorFlow puts in a trace: labels, input names and device names."""
+"""The text that TensorFlow puts in a trace: labels and input names."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ UNKNOWN_TYPE = "unknown"
 _TYPE = re.compile(r"[A-Za-z_][\w>]*")
 # Partitioning renames a tensor that crosses devices to "x/_5", and one that crosses tasks to "x_S5".
 _CROSSING = re.compile(r"(/_\d+|_S\d+)$")
-_DEVICE = re.compile(r"(.*?)/(?:device:)?([A-Za-z_]+):(\d+)$")
 _BYTES = re.compile(r"(?:num_bytes: ?|size: ?)(\d{1,19})|(?<!\d)(\d{1,19}) bytes")
 
 
@@ -66,32 +65,3 @@ def resolve_input(text: str, names: Container[str]) -> tuple[str, int | None] | 
         if not renamed:
             return None
     return name, slot
-
-
-def split_device(device: str) -> tuple[str, str, int]:
-    """The task, type and index in "/job:a/replica:0/task:1/device:GPU:2"."""
-    match = _DEVICE.match(device)
-    if not match:
-        return "", device, 0
-    return match.group(1), match.group(2).upper(), int(match.group(3)[:9])
-
-
-def is_gpu(device: str) -> bool:
-    return split_device(device)[1] == "GPU"
-
-
-def short_device(device: str) -> str:
-    """ "GPU:0" for a local device, "ps:1/CPU:0" for one in a cluster."""
-    task, kind, index = split_device(device)
-    if kind == device:
-        return device
-    owner = short_task(task)
-    return f"{owner}/{kind}:{index}" if owner else f"{kind}:{index}"
-
-
-def short_task(task: str) -> str:
-    """ "ps:1" for a task in a cluster, and nothing for the local one."""
-    match = re.fullmatch(r"/job:([^/]+)(?:/replica:\d+)?/task:(\d+)", task)
-    if not match:
-        return task
-    return "" if match.group(1) == "localhost" else f"{match.group(1)}:{match.group(2)}"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profhooks.trace import labels
-from profhooks.trace.decoded import Decoded
+from profhooks.trace.devices import split_device
+from profhooks.trace.table import Table
 
 
 class Ledger(NamedTuple):
@@ -17,18 +17,18 @@ class Ledger(NamedTuple):
     # One entry for each allocation or free. Times count from the step's start.
     times_us: np.ndarray
     deltas_bytes: np.ndarray
-    owners: np.ndarray  # The allocating op's index among the runs.
+    owners: np.ndarray  # The allocating op's index among the rows.
     # What the allocator said was in use as an op finished computing.
     reading_times_us: np.ndarray
     readings_bytes: np.ndarray
     reading_owners: np.ndarray
 
 
-def read_ledgers(decoded: Decoded) -> list[Ledger]:
+def read_ledgers(table: Table) -> list[Ledger]:
     """One ledger for each task and allocator. Devices that share an allocator share a ledger."""
-    nodes, uses = decoded.nodes, decoded.nodes.allocator_uses()
+    nodes, uses = table.nodes, table.nodes.allocator_uses()
     op_of_row = np.full(len(nodes.starts_us), -1)
-    op_of_row[np.array(decoded.columns.row, dtype=np.int64)[decoded.op_indexes]] = decoded.op_indexes
+    op_of_row[np.array(table.columns.record, dtype=np.int64)[table.op_indexes]] = table.op_indexes
     owners = op_of_row[uses.rows]
     # A number for each pair of device and allocator, and -1 where the node is not an op.
     allocators = {name: number for number, name in enumerate(set(uses.allocators))}
@@ -39,14 +39,14 @@ def read_ledgers(decoded: Decoded) -> list[Ledger]:
         for pair in set(pairs.tolist()) - {-1}
     }
     devices: dict[tuple[str, str], list[str]] = {}
-    holding = _holding_variables(decoded, {device for device, _ in used.values()})
+    holding = _holding_variables(table, {device for device, _ in used.values()})
     for device, allocator in sorted(holding.union(used.values())):
-        devices.setdefault((labels.split_device(device)[0], allocator), []).append(device)
+        devices.setdefault((split_device(device)[0], allocator), []).append(device)
     if not devices:
         return []
 
     # Records are on their op's clock, which may have been repaired.
-    starts_us = decoded.offsets_us[owners]
+    starts_us = table.offsets_us[owners]
     shifts_us = starts_us - nodes.starts_us[uses.rows]
     records = (uses.record_times_us + shifts_us[uses.record_owners], uses.record_bytes, owners[uses.record_owners])
     readings = (starts_us + nodes.computes_us[uses.rows], uses.in_use_bytes, owners)
@@ -63,13 +63,13 @@ def read_ledgers(decoded: Decoded) -> list[Ledger]:
     return ledgers
 
 
-def _holding_variables(decoded: Decoded, allocating: set[str]) -> set[tuple[str, str]]:
+def _holding_variables(table: Table, allocating: set[str]) -> set[tuple[str, str]]:
     """A parameter server may allocate nothing in a step, and still hold all the weights."""
     found = set()
-    idle = set(decoded.columns.device) - allocating - {"/host:CPU"}
-    for index, (device, op_type) in enumerate(zip(decoded.columns.device, decoded.columns.type) if idle else ()):
+    idle = set(table.columns.device) - allocating - {"/host:CPU"}
+    for index, (device, op_type) in enumerate(zip(table.columns.device, table.columns.type) if idle else ()):
         if device in idle and op_type in ("VariableV2", "ReadVariableOp"):
-            for output in decoded.outputs(index)[:1]:
+            for output in table.outputs(index)[:1]:
                 if output.allocator:
                     found.add((device, output.allocator))
                     idle.remove(device)

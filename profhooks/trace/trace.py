@@ -9,7 +9,7 @@ from tensorboard.compat.proto import config_pb2
 
 from profhooks.checks import whole_number
 from profhooks.trace import graph as graphs
-from profhooks.trace.decoded import Decoded
+from profhooks.trace.table import Table
 
 T = TypeVar("T")
 
@@ -66,6 +66,12 @@ class Trace:
         trace._run_metadata, trace._serialized, trace._message_class = None, serialized, message_class
         return trace
 
+    @classmethod
+    def from_xplane(cls, data: bytes, step: int | None) -> Trace:
+        from profhooks.trace import xplane
+
+        return xplane.read_step(data, step)
+
     @property
     def run_metadata(self) -> Any:
         if self._run_metadata is None:
@@ -100,7 +106,7 @@ class Trace:
         self._computed = {}
 
     @property
-    def decoded(self) -> Decoded:
+    def table(self) -> Table:
         return self.once(_decode)
 
     @property
@@ -128,8 +134,8 @@ def require_trace(value: Any) -> Trace:
     return value
 
 
-def _decode(trace: Trace) -> Decoded:
-    return Decoded(trace.serialized())
+def _decode(trace: Trace) -> Table:
+    return Table(trace.serialized())
 
 
 def _describe_graph(trace: Trace) -> graphs.GraphInfo | None:

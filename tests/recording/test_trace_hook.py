@@ -114,7 +114,7 @@ def test_the_callers_options_and_metadata_are_theirs(graph, hook, traces, level)
             assert options == before
             assert (bool(metadata.step_stats.dev_stats), len(metadata.partition_graphs)) == (bool(level), 0)
     assert all(trace.run_metadata.partition_graphs for trace in traces)
-    assert traces[0].decoded.start_us < traces[1].decoded.start_us
+    assert traces[0].table.start_us < traces[1].table.start_us
 
 
 def test_beside_other_hooks(tmp_path, graph, hook, traces):

@@ -125,5 +125,5 @@ def test_tensorboard_serves_each_trace_and_the_users_curve_lives_on(tmp_path, gr
         scalars = {tag: run for run, tags in json.loads(get("scalars/tags")).items() for tag in tags}
         assert "profhooks/rss_bytes" in scalars and any("peak_memory_bytes" in tag for tag in scalars)
         points = json.loads(get("scalars/scalars", run=run, tag="profhooks/step_time_ms"))
-        expected = [(trace.step, pytest.approx(trace.decoded.wall_us / 1000)) for trace in profhooks.load(folder)]
+        expected = [(trace.step, pytest.approx(trace.table.wall_us / 1000)) for trace in profhooks.load(folder)]
         assert [(step, value) for _, step, value in points] == expected

@@ -9,6 +9,7 @@ from synthetic import EPOCH_US, op, row
 
 import profhooks
 from profhooks.trace import labels
+from profhooks.trace.devices import is_gpu
 
 
 def test_real_traces_give_their_known_answers():
@@ -21,7 +22,7 @@ def test_real_traces_give_their_known_answers():
         (trace,) = profhooks.load(folder / name)
         time = profhooks.analyze_time(trace)
         assert (time.gpu_kernels, time.gpu_kernel_us) == (expected["gpu_kernels"], expected["gpu_kernel_us"]), name
-        assert sum(op.total_us for op in time.ops if labels.is_gpu(op.device)) == expected["gpu_kernel_us"], name
+        assert sum(op.total_us for op in time.ops if is_gpu(op.device)) == expected["gpu_kernel_us"], name
         assert (time.critical_path.total_us or 0) <= time.wall_us < 10**7, name
         peaks = {allocator.name: allocator.peak_bytes for allocator in profhooks.analyze_memory(trace).allocators}
         for allocator, least in expected["peak_bytes_at_least"].items():
@@ -72,7 +73,7 @@ def test_no_label_costs_an_op_its_name_or_time(first, second):
 @given(LABELS, LABELS)
 def test_no_stream_row_is_lost(name, label):
     trace = synthetic.trace({"/device:GPU:0/stream:1": [row(name, 0, 9, label)]})
-    assert [run.duration_us for run in trace.decoded.runs] == [9]
+    assert [run.duration_us for run in trace.table.rows] == [9]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from profhooks.analysis.memory.older_buffers import kept_bytes, replacements
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
 from profhooks.analysis.result import NOT_IN_JSON, Result
-from profhooks.trace.decoded import Output
-from profhooks.trace.runs import OP
+from profhooks.trace.rows import OP
+from profhooks.trace.table import Output
 from profhooks.trace.trace import Trace, require_trace
 from profhooks.units import format_bytes
 
@@ -89,14 +89,14 @@ class MemoryAnalysis(Result):
 
 def analyze_memory(trace: Trace) -> MemoryAnalysis:
     """Peak memory for each task and allocator, and what holds it. An unknown figure is None."""
-    decoded = require_trace(trace).decoded
-    runs = decoded.runs
-    outputs = [decoded.outputs(index) if run.kind == OP else [] for index, run in enumerate(runs)]
+    table = require_trace(trace).table
+    rows = table.rows
+    outputs = [table.outputs(index) if row.kind == OP else [] for index, row in enumerate(rows)]
     allocators = [_allocator(trace, *pair, outputs) for pair in zip(allocator_peaks(trace), replays(trace))]
     allocators.sort(key=lambda allocator: -(allocator.peak_bytes or 0))
     tensors = tuple(
-        OutputTensor(run.name, out.slot, run.device, out.requested_bytes, out.shape, out.dtype)
-        for run, made in zip(runs, outputs)
+        OutputTensor(row.name, out.slot, row.device, out.requested_bytes, out.shape, out.dtype)
+        for row, made in zip(rows, outputs)
         for out in made
     )
     warnings = list(trace.info.memory_notes)
@@ -122,31 +122,31 @@ def match_outputs(alive: list[Lifetime], outputs: list[list[Output]], allocator:
 
 
 def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> list[Allocation]:
-    decoded, graph = trace.decoded, trace.graph_info
+    table, graph = trace.table, trace.graph_info
     sources = graph.sources if graph else {}
-    new_weights = {replacement.owner for replacement in replacements(decoded, replay.ledger, kept_bytes(replay.ledger))}
+    new_weights = {replacement.owner for replacement in replacements(table, replay.ledger, kept_bytes(replay.ledger))}
     times_us = replay.times_us.tolist()
     alive = lifetimes(replay)
     allocations = []
     for (owner, size, allocated, freed), output in zip(alive, match_outputs(alive, outputs, replay.ledger.allocator)):
-        run = decoded.runs[owner]
-        end_us = run.start_us + run.duration_us - decoded.start_us
+        row = table.rows[owner]
+        end_us = row.start_us + row.duration_us - table.start_us
         if freed is None and owner in new_weights:
             role = WEIGHTS
         elif output is None and freed is not None and times_us[freed] <= end_us:
             role = TEMPORARIES
         else:
-            role = INPUTS if run.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(run.name, run.type)]
+            role = INPUTS if row.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(row.name, row.type)]
         requested, shape, dtype = (output.requested_bytes, output.shape, output.dtype) if output else (None,) * 3
-        source = names.source_of(run.name, sources)
+        source = names.source_of(row.name, sources)
         allocations.append(
-            Allocation(run.name, size, requested, run.type, run.device, role, shape, dtype, source, allocated, freed)
+            Allocation(row.name, size, requested, row.type, row.device, role, shape, dtype, source, allocated, freed)
         )
     return allocations
 
 
 def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[list[Output]]) -> AllocatorMemory:
-    runs, index = trace.decoded.runs, replay.peak_index
+    rows, index = trace.table.rows, replay.peak_index
     allocations = _allocations(trace, replay, outputs)
     at_peak = [
         a for a in allocations if a.allocated_event <= index and (a.freed_event is None or a.freed_event > index)
@@ -168,7 +168,7 @@ def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[
 
     columns = (replay.times_us, replay.owners, replay.deltas_bytes, replay.levels_bytes)
     timeline = tuple(
-        MemoryEvent(time_us, OLDER_BUFFER_NAME if owner == OLDER_BUFFER else runs[owner].name, delta, level)
+        MemoryEvent(time_us, OLDER_BUFFER_NAME if owner == OLDER_BUFFER else rows[owner].name, delta, level)
         for time_us, owner, delta, level in zip(*(column.tolist() for column in columns))
     )
     scopes = names.totals_by_scope((allocation.op, allocation.bytes) for allocation in at_peak)

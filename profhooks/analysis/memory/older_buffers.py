@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profhooks.trace.decoded import Decoded
 from profhooks.trace.ledger import Ledger
+from profhooks.trace.table import Table
 
 _ASSIGN_TYPES = frozenset({"Assign", "AssignVariableOp"})
 _UPDATES_VARIABLE = re.compile(r"Assign|Resource(Apply|SparseApply|Scatter)")
@@ -31,10 +31,10 @@ class Replacement(NamedTuple):
     owner: int
 
 
-def older_buffers(decoded: Decoded, ledger: Ledger) -> tuple[int | None, list[tuple[int, int]]]:
+def older_buffers(table: Table, ledger: Ledger) -> tuple[int | None, list[tuple[int, int]]]:
     """The resident bytes, if the allocator tells, and the frees of older buffers as (time, bytes)."""
     kept = kept_bytes(ledger)
-    pending = replacements(decoded, ledger, kept)
+    pending = replacements(table, ledger, kept)
     resident = None
     frees: list[tuple[int, int]] = []
     # mklcpu's readings leave out small allocations.
@@ -42,7 +42,7 @@ def older_buffers(decoded: Decoded, ledger: Ledger) -> tuple[int | None, list[tu
         older = _older_bytes_at_readings(ledger)
         resident = _resident_bytes(ledger, older, kept)
         if pending:
-            frees, pending = _follow_readings(decoded, ledger, older, resident, pending)
+            frees, pending = _follow_readings(table, ledger, older, resident, pending)
     # Where no reading tells, the old buffer is taken to be as large as the new.
     return resident, frees + [(replacement.likely_us, replacement.bytes) for replacement in pending]
 
@@ -54,28 +54,28 @@ def kept_bytes(ledger: Ledger) -> dict[int, int]:
     return {int(owner): int(net_bytes[owner]) for owner in np.flatnonzero(net_bytes >= floor_bytes)}
 
 
-def replacements(decoded: Decoded, ledger: Ledger, kept: dict[int, int]) -> list[Replacement]:
+def replacements(table: Table, ledger: Ledger, kept: dict[int, int]) -> list[Replacement]:
     """In order of time."""
     if not kept:
         return []
 
-    end_us = decoded.compute_end_us
+    end_us = table.compute_end_us
     allocations = ledger.deltas_bytes > 0
     allocated_us = dict(zip(ledger.owners[allocations].tolist(), ledger.times_us[allocations].tolist()))
-    owner_at = {out.address: owner for owner in kept for out in decoded.outputs(owner) if out.address}
+    owner_at = {out.address: owner for owner in kept for out in table.outputs(owner) if out.address}
     found = {}
-    for index, op_type in enumerate(decoded.columns.type):
+    for index, op_type in enumerate(table.columns.type):
         if index in kept and _UPDATES_VARIABLE.match(op_type):
             likely_us = end_us(index)  # An update copies the old buffer first.
             if op_type in _ASSIGN_TYPES:
                 # An assignment drops it next, which takes about as long as getting the new one did.
-                likely_us = min(likely_us, 2 * allocated_us[index] - decoded.offset_us(index))
+                likely_us = min(likely_us, 2 * allocated_us[index] - table.offset_us(index))
             found[index] = Replacement(likely_us, allocated_us[index], kept[index], index)
         elif op_type in _ASSIGN_TYPES:
-            for value in decoded.input_tensors(index)[1:2]:
+            for value in table.input_tensors(index)[1:2]:
                 owner = owner_at.get(value.address, index) if value else index
                 if owner < index:
-                    found[owner] = Replacement(end_us(index), decoded.offset_us(index), kept[owner], owner)
+                    found[owner] = Replacement(end_us(index), table.offset_us(index), kept[owner], owner)
     return sorted(found.values())
 
 
@@ -100,7 +100,7 @@ def _resident_bytes(ledger: Ledger, older: list[int], kept: dict[int, int]) -> i
 
 
 def _follow_readings(
-    decoded: Decoded, ledger: Ledger, older: list[int], resident: int, pending: list[Replacement]
+    table: Table, ledger: Ledger, older: list[int], resident: int, pending: list[Replacement]
 ) -> tuple[list[tuple[int, int]], list[Replacement]]:
     """The frees that readings show, and the replacements that come after the last reading."""
     # A chunk is under twice its request, which bounds how far the old ones can differ from the new.
@@ -112,7 +112,7 @@ def _follow_readings(
         at_us, drop_bytes = int(ledger.reading_times_us[index]), level - older[index]
         causes = [r for r in pending if r.earliest_us <= at_us] if drop_bytes >= smallest_drop else []
         if causes:
-            reader_start_us = decoded.offset_us(ledger.reading_owners[index])
+            reader_start_us = table.offset_us(ledger.reading_owners[index])
             for cause, size in _share_out(drop_bytes, causes):
                 # If an earlier reading still saw the old buffer, something else was holding on to it.
                 when_us = cause.likely_us if cause.likely_us >= level_us else max(level_us, reader_start_us)

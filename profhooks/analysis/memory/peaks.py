@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, replays
-from profhooks.trace import labels
+from profhooks.trace.devices import is_gpu, short_task
 from profhooks.trace.graph import VARIABLE_TYPES
 from profhooks.trace.trace import Trace
 
@@ -34,7 +34,7 @@ class AllocatorPeak:
 
     @property
     def label(self) -> str:
-        return " on ".join(filter(None, [self.name, labels.short_task(self.task)]))
+        return " on ".join(filter(None, [self.name, short_task(self.task)]))
 
     @property
     def floor_bytes(self) -> int:
@@ -79,14 +79,14 @@ def _peak(replay: Replay, variable_bytes: int | None) -> AllocatorPeak:
 
 def _variable_bytes(trace: Trace) -> list[int | None]:
     ledgers = [replay.ledger for replay in replays(trace)]
-    graph, decoded = trace.graph_info, trace.decoded
+    graph, table = trace.graph_info, trace.table
     if graph is None:
         return [None] * len(ledgers)
     by_device: dict[str, int] = {}
     for variable in graph.variables:
-        for index in decoded.runs_named(variable.name)[:1]:
-            device = decoded.columns.device[index]
-            if decoded.columns.type[index] in VARIABLE_TYPES:
+        for index in table.rows_named(variable.name)[:1]:
+            device = table.columns.device[index]
+            if table.columns.type[index] in VARIABLE_TYPES:
                 by_device[device] = by_device.get(device, 0) + (variable.bytes or 0)
     totals: list[int | None] = [None] * len(ledgers)
     for device, size in by_device.items():
@@ -94,7 +94,7 @@ def _variable_bytes(trace: Trace) -> list[int | None]:
             index
             for index, ledger in enumerate(ledgers)
             if device in ledger.devices
-            and is_gpu_allocator(ledger.allocator) == labels.is_gpu(device)
+            and is_gpu_allocator(ledger.allocator) == is_gpu(device)
             and not _SIDE_ALLOCATOR.search(ledger.allocator)
         ]
         if homes:
@@ -108,7 +108,7 @@ def holders(trace: Trace, replay: Replay, through_index: int, count: int) -> lis
     owners, deltas = replay.owners[: through_index + 1], replay.deltas_bytes[: through_index + 1]
     recorded = owners != OLDER_BUFFER
     held = np.bincount(owners[recorded], weights=deltas[recorded])
-    names = trace.decoded.columns.name
+    names = trace.table.columns.name
     by_op: dict[str, int] = {}
     alive = np.flatnonzero(held > 0)
     for owner, size in zip(alive.tolist(), held[alive].tolist()):

@@ -9,8 +9,8 @@ import numpy as np
 
 from profhooks.analysis.memory.older_buffers import older_buffers
 from profhooks.trace.clocks import CLOCK_GAP_US
-from profhooks.trace.decoded import Decoded
 from profhooks.trace.ledger import Ledger, read_ledgers
+from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace
 
 # The owner of a free that has no record, because the buffer is older than the step.
@@ -44,24 +44,24 @@ def replays(trace: Trace) -> list[Replay]:
 
 
 def _replay_all(trace: Trace) -> list[Replay]:
-    return [_replay(trace.decoded, ledger) for ledger in read_ledgers(trace.decoded)]
+    return [_replay(trace.table, ledger) for ledger in read_ledgers(trace.table)]
 
 
-def _replay(decoded: Decoded, ledger: Ledger) -> Replay:
+def _replay(table: Table, ledger: Ledger) -> Replay:
     times_us, deltas, owners = ledger.times_us, ledger.deltas_bytes, ledger.owners
     reported = int(ledger.readings_bytes.max()) if len(ledger.readings_bytes) else None
     resident = None
     frees: list[tuple[int, int]] = []
     if len(deltas):
-        resident, frees = older_buffers(decoded, ledger)
+        resident, frees = older_buffers(table, ledger)
     if frees:
         frees.sort()
         positions = np.searchsorted(times_us, [at for at, _ in frees], side="right")
         times_us = np.insert(times_us, positions, [at for at, _ in frees])
         deltas = np.insert(deltas, positions, [-size for _, size in frees])
         owners = np.insert(owners, positions, OLDER_BUFFER)
-    stray = np.abs(times_us) > decoded.wall_us + CLOCK_GAP_US
-    times_us = np.maximum(np.where(stray, np.clip(times_us, 0, decoded.wall_us), times_us), 0)
+    stray = np.abs(times_us) > table.wall_us + CLOCK_GAP_US
+    times_us = np.maximum(np.where(stray, np.clip(times_us, 0, table.wall_us), times_us), 0)
     return Replay(ledger, times_us, deltas, owners, np.cumsum(deltas), resident, reported)
 
 

@@ -14,9 +14,9 @@ from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.intervals import covered_us
 from profhooks.analysis.time.symptoms import Symptoms, activity_of, symptoms_of, warnings_of
 from profhooks.analysis.time.work import work_of
-from profhooks.trace import labels
-from profhooks.trace.decoded import Decoded
-from profhooks.trace.runs import COPY, KERNEL, OP, Run
+from profhooks.trace.devices import is_gpu, short_device
+from profhooks.trace.rows import COPY, KERNEL, OP, Row
+from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace, require_trace
 
 
@@ -86,8 +86,8 @@ class TimeAnalysis(Result):
 
 def analyze_time(trace: Trace) -> TimeAnalysis:
     """Time by op, type, scope and device, the critical path, and findings. An unknown figure is None."""
-    decoded, activity = require_trace(trace).decoded, activity_of(trace)
-    wall_us, kernels, kernels_known = decoded.wall_us, activity.kernels, activity.kernels_known
+    table, activity = require_trace(trace).table, activity_of(trace)
+    wall_us, kernels, kernels_known = table.wall_us, activity.kernels, activity.kernels_known
     symptoms = symptoms_of(trace)
     ops = _op_times(trace, kernels_known)
     timed = [(op, op.total_us) for op in ops if op.total_us is not None]
@@ -106,7 +106,7 @@ def analyze_time(trace: Trace) -> TimeAnalysis:
         run_wall_us=trace.info.run_wall_us,
         untraced_step_us=trace.info.untraced_step_us,
         examples_per_sec=trace.info.examples_per_sec,
-        uncovered_us=wall_us - covered_us(run for run in decoded.runs if run.kind in (OP, KERNEL, COPY)),
+        uncovered_us=wall_us - covered_us(row for row in table.rows if row.kind in (OP, KERNEL, COPY)),
         input_wait_us=symptoms.input_wait.duration_us,
         transfer_wait_us=symptoms.transfer_wait.duration_us,
         gpu_kernels=len(kernels) if kernels_known else None,
@@ -116,7 +116,7 @@ def analyze_time(trace: Trace) -> TimeAnalysis:
         by_type=_totals(by_type),
         by_scope=_totals(names.totals_by_scope((op.name, total_us) for op, total_us in timed)),
         by_phase=_totals(by_phase),
-        transfers=_transfers(decoded),
+        transfers=_transfers(table),
         critical_path=critical_path(trace),
         parameters=_parameters(trace),
         flops=flops,
@@ -136,15 +136,15 @@ def _rate(flops: int | None, duration_us: int | None) -> float | None:
 
 
 def _op_times(trace: Trace, kernels_known: bool) -> tuple[OpTime, ...]:
-    runs, work, graph = trace.decoded.runs, work_of(trace), trace.graph_info
+    rows, work, graph = trace.table.rows, work_of(trace), trace.graph_info
     grouped: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for index, run in enumerate(runs):
-        if run.kind == OP or (run.kind == KERNEL and index not in work.dispatch_of):
-            grouped[run.name, run.device].append(index)
+    for index, row in enumerate(rows):
+        if row.kind == OP or (row.kind == KERNEL and index not in work.dispatch_of):
+            grouped[row.name, row.device].append(index)
     ops = []
     for (name, device), indexes in grouped.items():
-        first = runs[indexes[0]]
-        total_us: int | None = sum([runs[index].duration_us for index in indexes])
+        first = rows[indexes[0]]
+        total_us: int | None = sum([rows[index].duration_us for index in indexes])
         dispatch_us = flops = None
         if device in work.gpu_devices and first.kind == OP:
             dispatch_us = total_us
@@ -159,22 +159,22 @@ def _op_times(trace: Trace, kernels_known: bool) -> tuple[OpTime, ...]:
     return tuple(ops)
 
 
-def _devices(trace: Trace, computing: list[Run], kernels_known: bool) -> tuple[DeviceTime, ...]:
-    wall_us = trace.decoded.wall_us
+def _devices(trace: Trace, computing: list[Row], kernels_known: bool) -> tuple[DeviceTime, ...]:
+    wall_us = trace.table.wall_us
     devices = []
-    for device in sorted({run.device for run in trace.decoded.runs if run.kind in (OP, KERNEL)}):
-        is_known = kernels_known or not labels.is_gpu(device)
-        busy_us = covered_us(run for run in computing if run.device == device) if is_known else None
+    for device in sorted({row.device for row in trace.table.rows if row.kind in (OP, KERNEL)}):
+        is_known = kernels_known or not is_gpu(device)
+        busy_us = covered_us(row for row in computing if row.device == device) if is_known else None
         share = busy_us / wall_us if busy_us is not None and wall_us else None
         devices.append(DeviceTime(device, busy_us, share, None if share is None else 1 - share))
     return tuple(devices)
 
 
-def _transfers(decoded: Decoded) -> tuple[Transfer, ...]:
+def _transfers(table: Table) -> tuple[Transfer, ...]:
     grouped: dict[tuple[str, str, str, str], list[int]] = defaultdict(list)
-    for index, copy in enumerate(decoded.runs):
+    for index, copy in enumerate(table.rows):
         if copy.kind == COPY and copy.type != "Memset":
-            device = labels.short_device(copy.device)
+            device = short_device(copy.device)
             direction = copy.type[len("Memcpy") :] or "copy"
             route = (
                 f"{copy.stream[len('from ') :]} to {device}"
@@ -184,8 +184,8 @@ def _transfers(decoded: Decoded) -> tuple[Transfer, ...]:
             grouped[copy.name, copy.type, copy.device, route].append(index)
     transfers = []
     for key, indexes in grouped.items():
-        total_us = sum(decoded.runs[index].duration_us for index in indexes)
-        transfers.append(Transfer(*key, len(indexes), total_us, _sum_if_known(map(decoded.copied_bytes, indexes))))
+        total_us = sum(table.rows[index].duration_us for index in indexes)
+        transfers.append(Transfer(*key, len(indexes), total_us, _sum_if_known(map(table.copied_bytes, indexes))))
     return tuple(sorted(transfers, key=lambda transfer: -transfer.total_us))
 
 

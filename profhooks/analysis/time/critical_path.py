@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from profhooks.analysis.result import NOT_IN_JSON
 from profhooks.analysis.time.work import work_of
-from profhooks.trace.runs import COPY, OP, Run
+from profhooks.trace.rows import COPY, OP, Row
 from profhooks.trace.trace import Trace
 
 
@@ -17,35 +17,35 @@ class CriticalPath:
     ops: tuple[str, ...] = field(repr=False)  # From first to last.
     transfer_us: int | None = None  # The part of the total spent copying between devices.
     unknown_because: str | None = None
-    run_indexes: tuple[int, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+    row_indexes: tuple[int, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
 
 
 def critical_path(trace: Trace) -> CriticalPath:
-    decoded, work = trace.decoded, work_of(trace)
-    runs = decoded.runs
-    ops = [index for index, run in enumerate(runs) if run.kind == OP and run.name != "_SOURCE"]
+    table, work = trace.table, work_of(trace)
+    rows = table.rows
+    ops = [index for index, row in enumerate(rows) if row.kind == OP and row.name != "_SOURCE"]
     if any(work.durations_us[index] is None for index in ops):
         return CriticalPath(None, (), unknown_because="the GPU's kernel times are unknown")
-    if not ops or (len(ops) > 1 and not any(runs[index].inputs for index in ops)):
+    if not ops or (len(ops) > 1 and not any(rows[index].inputs for index in ops)):
         return CriticalPath(None, (), unknown_because="the trace records no graph edges")
 
-    copies: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
-        if run.kind == COPY:
-            copies[run.name].append(run)
+    copies: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.kind == COPY:
+            copies[row.name].append(row)
     own_us = [duration or 0 for duration in work.durations_us]
     chain_us = own_us[:]
     previous: dict[int, tuple[int, int]] = {}
-    for source, target in zip(*decoded.edges(control=True)):
+    for source, target in zip(*table.edges(control=True)):
         if source > target:
             continue
         # Rows overlap a little, and time that two ops share must count once.
         gap_us = max(0, work.ends_us[target] - work.ends_us[source])
         added_us = min(own_us[target], gap_us)
         copy_us = 0
-        if copies and runs[source].device != runs[target].device:
-            ends = (runs[source].device, runs[target].device)
-            durations = [copy.duration_us for copy in copies.get(runs[source].name, ()) if copy.device in ends]
+        if copies and rows[source].device != rows[target].device:
+            ends = (rows[source].device, rows[target].device)
+            durations = [copy.duration_us for copy in copies.get(rows[source].name, ()) if copy.device in ends]
             copy_us = min(max(durations, default=0), gap_us - added_us)
         if chain_us[source] + copy_us + added_us >= chain_us[target]:
             chain_us[target] = chain_us[source] + copy_us + added_us
@@ -59,5 +59,5 @@ def critical_path(trace: Trace) -> CriticalPath:
         transfer_us += copy_us
     path.reverse()
     # An op's kernels may overlap on several streams, and so add up to more than the step.
-    total_us = min(total_us, decoded.wall_us)
-    return CriticalPath(total_us, tuple(runs[index].name for index in path), transfer_us, None, tuple(path))
+    total_us = min(total_us, table.wall_us)
+    return CriticalPath(total_us, tuple(rows[index].name for index in path), transfer_us, None, tuple(path))

@@ -26,9 +26,9 @@ def has_flops(op_type: str) -> bool:
 
 
 def flops_of(trace: Trace, index: int) -> int | None:
-    """For one op run; None for other kinds of op, and where shapes are unknown."""
-    run = trace.decoded.runs[index]
-    family = _family(run.type)
+    """For one op row; None for other kinds of op, and where shapes are unknown."""
+    row = trace.table.rows[index]
+    family = _family(row.type)
     if family is None:
         return None
     output, inputs = _shapes(trace, index)
@@ -45,17 +45,17 @@ def flops_of(trace: Trace, index: int) -> int | None:
     kernel = output if family[1] == "BackpropFilter" else second
     if not activations or not kernel:
         return None
-    return 2 * element_count(activations) * element_count(kernel[: -2 if "Depthwise" in run.type else -1])
+    return 2 * element_count(activations) * element_count(kernel[: -2 if "Depthwise" in row.type else -1])
 
 
 def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
-    """Run-time shapes, and the graph's static ones where the trace has none."""
-    run, graph = trace.decoded.runs[index], trace.graph_info
-    output = next((out.shape for out in trace.decoded.outputs(index) if out.slot == 0), None)
-    inputs = [tensor.shape if tensor else None for tensor in trace.decoded.input_tensors(index)]
+    """Row-time shapes, and the graph's static ones where the trace has none."""
+    row, graph = trace.table.rows[index], trace.graph_info
+    output = next((out.shape for out in trace.table.outputs(index) if out.slot == 0), None)
+    inputs = [tensor.shape if tensor else None for tensor in trace.table.input_tensors(index)]
     if graph is not None:
-        output = output or graph.static_shape(run.name, 0)
-        for position, text in enumerate(run.inputs.split(", ")[: min(3, len(inputs))]):
+        output = output or graph.static_shape(row.name, 0)
+        for position, text in enumerate(row.inputs.split(", ")[: min(3, len(inputs))]):
             named = None if inputs[position] else labels.resolve_input(text, graph.node_names)
             if named:
                 inputs[position] = graph.static_shape(named[0], named[1] or 0)

@@ -5,22 +5,22 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Iterable
 
-from profhooks.trace.runs import Run
+from profhooks.trace.rows import Row
 
 
-def covered_us(runs: Iterable[Run]) -> int:
-    """The time in which at least one of `runs` is under way. They must be in order of start."""
+def covered_us(rows: Iterable[Row]) -> int:
+    """The time in which at least one of `rows` is under way. They must be in order of start."""
     total_us, reached_us = 0, None
-    for run in runs:
-        end_us = run.start_us + run.duration_us
-        if reached_us is None or run.start_us > reached_us:
-            total_us, reached_us = total_us + run.duration_us, end_us
+    for row in rows:
+        end_us = row.start_us + row.duration_us
+        if reached_us is None or row.start_us > reached_us:
+            total_us, reached_us = total_us + row.duration_us, end_us
         elif end_us > reached_us:
             total_us, reached_us = total_us + end_us - reached_us, end_us
     return total_us
 
 
-def alone_us(waits: list[Run], work: list[Run]) -> int:
+def alone_us(waits: list[Row], work: list[Row]) -> int:
     """The time in which one of `waits` is under way and none of `work` is."""
     if not waits:
         return 0
@@ -37,7 +37,7 @@ def take_lanes(lane_ends_us: list[int], starts_us: Iterable[int], durations_us: 
             if free_us <= start_us:
                 lane_ends_us[lane] = start_us + (duration_us or 1)
                 break
-            lane += 1  # noqa: SIM113 - enumerate() is slower, and this runs for every op.
+            lane += 1  # noqa: SIM113 - enumerate() is slower, and this rows for every op.
         else:
             lane_ends_us.append(start_us + (duration_us or 1))
         lanes.append(lane)

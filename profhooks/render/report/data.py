@@ -18,8 +18,8 @@ from profhooks.analysis.time.work import work_of
 from profhooks.render.chrome import track_name
 from profhooks.render.data import plain
 from profhooks.render.text.memory_view import tensor_text
-from profhooks.trace.labels import short_device
-from profhooks.trace.runs import OP, SET_ASIDE
+from profhooks.trace.devices import short_device
+from profhooks.trace.rows import OP, SET_ASIDE
 from profhooks.trace.trace import Trace
 from profhooks.units import format_bytes, plural
 
@@ -134,7 +134,7 @@ def _detail(trace: Trace, time: TimeAnalysis) -> dict[str, Any]:
     memory = analyze_memory(trace)
     tracks, slices = _slices(trace, time, text)
     warnings = [*time.warnings, *memory.warnings]
-    if max([trace.decoded.count, *(len(allocator.allocations) for allocator in memory.allocators)]) > _MOST_ROWS:
+    if max([trace.table.count, *(len(allocator.allocations) for allocator in memory.allocators)]) > _MOST_ROWS:
         warnings.append(f"Only the {_MOST_ROWS:,} longest runs and largest tensors are shown. Totals count them all.")
     ops = (
         (
@@ -171,40 +171,40 @@ def _scopes(totals: Sequence[tuple[str, int]], text: _Strings) -> dict[str, Sequ
 
 
 def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict[str, Any]], dict[str, Sequence[Any]]]:
-    decoded, dispatch_of = trace.decoded, work_of(trace).dispatch_of
-    runs = decoded.runs
-    indexes = [index for index, run in enumerate(runs) if run.kind != SET_ASIDE]
+    table, dispatch_of = trace.table, work_of(trace).dispatch_of
+    rows = table.rows
+    indexes = [index for index, row in enumerate(rows) if row.kind != SET_ASIDE]
     if len(indexes) > _MOST_ROWS:
-        indexes = sorted(sorted(indexes, key=lambda index: -runs[index].duration_us)[:_MOST_ROWS])
-    keys = {(runs[index].kind, runs[index].device, runs[index].stream) for index in indexes}
+        indexes = sorted(sorted(indexes, key=lambda index: -rows[index].duration_us)[:_MOST_ROWS])
+    keys = {(rows[index].kind, rows[index].device, rows[index].stream) for index in indexes}
     places = {key: (key[1], track_name(*key)) for key in keys}
     numbers = {place: number for number, place in enumerate(sorted(set(places.values())))}
     lane_ends: list[list[int]] = [[] for _ in numbers]
-    critical = set(time.critical_path.run_indexes)
+    critical = set(time.critical_path.row_indexes)
     ops = {op.name: op for op in time.ops}
-    rows = []
+    slices = []
     for index in indexes:
-        run = runs[index]
-        track = numbers[places[run.kind, run.device, run.stream]]
-        lane = min(_MOST_LANES - 1, take_lanes(lane_ends[track], [run.start_us], [run.duration_us])[0])
-        owner = runs[dispatch_of.get(index, index)]
+        row = rows[index]
+        track = numbers[places[row.kind, row.device, row.stream]]
+        lane = min(_MOST_LANES - 1, take_lanes(lane_ends[track], [row.start_us], [row.duration_us])[0])
+        owner = rows[dispatch_of.get(index, index)]
         if owner.kind == OP:
             shapes = ", ".join(
-                [tensor_text(out.dtype, out.shape) for out in decoded.outputs(dispatch_of.get(index, index))[:4]]
+                [tensor_text(out.dtype, out.shape) for out in table.outputs(dispatch_of.get(index, index))[:4]]
             )
         else:
-            size = decoded.copied_bytes(index)
+            size = table.copied_bytes(index)
             shapes = "" if size is None else format_bytes(size)
         op = ops.get(owner.name) if owner.kind == OP else None
-        rows.append(
+        slices.append(
             (
-                text(run.name),
+                text(row.name),
                 text(owner.type),
-                text(op.phase if op else run.kind),
+                text(op.phase if op else row.kind),
                 track,
                 lane,
-                decoded.offset_us(index),
-                run.duration_us,
+                table.offset_us(index),
+                row.duration_us,
                 int(dispatch_of.get(index, index) in critical),
                 text(shapes),
                 text(op and op.source),
@@ -214,7 +214,7 @@ def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict
         {"device": short_device(device), "name": name, "lanes": min(_MOST_LANES, len(lane_ends[number]))}
         for (device, name), number in numbers.items()
     ]
-    return tracks, _columns("name type phase track lane start_us duration_us critical shapes source", rows)
+    return tracks, _columns("name type phase track lane start_us duration_us critical shapes source", slices)
 
 
 def _allocator(allocator: AllocatorMemory, text: _Strings) -> dict[str, Any]:

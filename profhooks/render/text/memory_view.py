@@ -9,7 +9,7 @@ from profhooks.analysis.memory.peaks import AllocatorPeak, Holder
 from profhooks.analysis.result import run_label
 from profhooks.render.text.blocks import Block, Heading, Table
 from profhooks.render.text.time_view import SHALLOW_SCOPE_SLASHES, short_source, step_name
-from profhooks.trace.labels import short_device
+from profhooks.trace.devices import short_device
 from profhooks.units import format_bytes, format_share, format_us, printable
 
 GROUPINGS = ("role", "scope", "op")

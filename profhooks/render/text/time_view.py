@@ -9,7 +9,7 @@ from profhooks.analysis.overview import Group, Overview
 from profhooks.analysis.result import Finding, run_label
 from profhooks.analysis.time.analysis import OpTime, TimeAnalysis
 from profhooks.render.text.blocks import Block, Heading, Table
-from profhooks.trace.labels import short_device
+from profhooks.trace.devices import short_device
 from profhooks.units import format_bytes, format_count, format_share, format_us, plural
 
 GROUPINGS = ("op", "type", "scope", "phase")

@@ -116,7 +116,7 @@ def test_many_tiny_ops_in_a_real_graph(graph):
         value = tf.sin(tf.matmul(value, value))
     traces = []
     support.train([profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 25, value)
-    assert kinds(min(traces, key=lambda trace: trace.decoded.wall_us)) == ["many_tiny_ops"]  # The least disturbed.
+    assert kinds(min(traces, key=lambda trace: trace.table.wall_us)) == ["many_tiny_ops"]  # The least disturbed.
 
 
 def test_transfers_and_ops_that_fell_back_to_the_cpu():

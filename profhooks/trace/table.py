@@ -1,4 +1,4 @@
-"""One trace, decoded: its runs in time order on one clock, and the edges between them."""
+"""One trace, table: its rows in time order on one clock, and the edges between them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from tensorboard.compat.proto import types_pb2
 
 from profhooks.trace import clocks, labels
-from profhooks.trace.runs import OP, Run, as_runs, decode_rows
+from profhooks.trace.rows import OP, Row, as_rows, decode_rows
 from profhooks.trace.step_stats.nodes import Nodes
 
 _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
@@ -48,26 +48,26 @@ def _where(flags: Iterable[bool]) -> np.ndarray:
     return np.flatnonzero(np.frombuffer(bytes(flags), dtype=bool))
 
 
-class Decoded:
+class Table:
     def __init__(self, run_metadata: bytes) -> None:
         self.nodes = Nodes(run_metadata)
-        runs, self.has_stream_rows = decode_rows(self.nodes)
-        runs, self.warnings = clocks.repair(runs)
-        starts_us = np.array(runs.start_us, dtype=np.int64)
+        rows, self.has_stream_rows = decode_rows(self.nodes)
+        rows, self.warnings = clocks.repair(rows)
+        starts_us = np.array(rows.start_us, dtype=np.int64)
         if (np.diff(starts_us) < 0).any():
             order = np.argsort(starts_us, kind="stable")
-            runs, starts_us = runs.take(order.tolist()), starts_us[order]
-        self.columns = runs
+            rows, starts_us = rows.take(order.tolist()), starts_us[order]
+        self.columns = rows
         self.count = len(starts_us)
-        self.start_us = runs.start_us[0] if self.count else 0
+        self.start_us = rows.start_us[0] if self.count else 0
         self.offsets_us = starts_us - self.start_us
-        self.wall_us = int((self.offsets_us + np.array(runs.duration_us, dtype=np.int64)).max(initial=0))
-        self._runs: list[Run] | None = None
+        self.wall_us = int((self.offsets_us + np.array(rows.duration_us, dtype=np.int64)).max(initial=0))
+        self._rows: list[Row] | None = None
         self._outputs: dict[int, list[Output]] = {}
-        is_op = list(map(OP.__eq__, runs.kind))
+        is_op = list(map(OP.__eq__, rows.kind))
         self.op_indexes = _where(is_op)
-        ops, names = self.op_indexes.tolist(), list(itertools.compress(runs.name, is_op))
-        # An op's runs, as indexes in time order. Only ops in loops have more than one.
+        ops, names = self.op_indexes.tolist(), list(itertools.compress(rows.name, is_op))
+        # An op's rows, as indexes in time order. Only ops in loops have more than one.
         self._first: dict[str, int] = dict(zip(reversed(names), reversed(ops)))
         self._repeats: dict[str, list[int]] = {}
         for name, index in zip(names, ops) if len(self._first) < len(ops) else ():
@@ -75,36 +75,36 @@ class Decoded:
                 self._repeats.setdefault(name, [self._first[name]]).append(index)
 
     @property
-    def runs(self) -> list[Run]:
-        if self._runs is None:
-            self._runs = as_runs(self.columns)
-        return self._runs
+    def rows(self) -> list[Row]:
+        if self._rows is None:
+            self._rows = as_rows(self.columns)
+        return self._rows
 
     def outputs(self, index: int) -> list[Output]:
         if index not in self._outputs:
-            node = self.nodes.whole(self.columns.row[index])
+            node = self.nodes.whole(self.columns.record[index])
             self._outputs[index] = list(map(_output, node.output[:]))
         return self._outputs[index]
 
     def offset_us(self, index: int) -> int:
-        """When a run started, counted from the step's start."""
+        """When a row started, counted from the step's start."""
         return int(self.offsets_us[index])
 
     def compute_end_us(self, index: int) -> int:
         """When an op had computed its outputs and still held its inputs, counted from the step's start."""
-        return self.offset_us(index) + int(self.nodes.computes_us[self.columns.row[index]])
+        return self.offset_us(index) + int(self.nodes.computes_us[self.columns.record[index]])
 
     def copied_bytes(self, index: int) -> int | None:
         outputs = self.outputs(index)
         if outputs:
             return outputs[0].requested_bytes
-        return labels.parse_copy_bytes(self.nodes.whole(self.columns.row[index]).timeline_label)
+        return labels.parse_copy_bytes(self.nodes.whole(self.columns.record[index]).timeline_label)
 
-    def runs_named(self, name: str) -> list[int]:
+    def rows_named(self, name: str) -> list[int]:
         return self._repeats.get(name) or ([self._first[name]] if name in self._first else [])
 
     def producer(self, index: int, text: str) -> tuple[int, int | None] | None:
-        """The run that made input `text` of run `index`, and its slot (None for a control edge)."""
+        """The row that made input `text` of row `index`, and its slot (None for a control edge)."""
         resolved = labels.resolve_input(text, self._first)
         if resolved is None:
             return None
@@ -117,7 +117,7 @@ class Decoded:
         earlier = bisect.bisect_left(made, index)
         used = self._repeats.get(self.columns.name[index], ())
         if len(used) == len(made):
-            # Iterations overlap, so the latest run of the producer may belong to a later one.
+            # Iterations overlap, so the latest row of the producer may belong to a later one.
             earlier = min(earlier, bisect.bisect_left(used, index) + 1)
         return (made[earlier - 1], slot) if earlier else None
 
@@ -146,7 +146,7 @@ class Decoded:
         return sources[sources >= 0].tolist(), targets[sources >= 0].tolist()
 
     def input_tensors(self, index: int) -> list[Output | None]:
-        """What the trace says of each data input of run `index`."""
+        """What the trace says of each data input of row `index`."""
         tensors = []
         for text in self.columns.inputs[index].split(", "):
             if text and not text.startswith("^"):

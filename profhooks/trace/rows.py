@@ -1,4 +1,4 @@
-"""Turns a trace's raw device rows into runs, each counted once."""
+"""Turns a trace's raw device rows into rows, each counted once."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Iterable, NamedTuple, Sequence, TypeVar
 import numpy as np
 
 from profhooks.trace import labels
+from profhooks.trace.devices import short_device, split_device
 from profhooks.trace.step_stats.nodes import Nodes
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ _EDGE = re.compile(r"edge_\d+_([^:#]+)")
 _WAITS = frozenset({"_Recv", "_HostRecv", "_Send", "_HostSend"})
 
 
-class Run(NamedTuple):
+class Row(NamedTuple):
     kind: str
     name: str  # For a kernel, its op's; for a copy, the copied tensor's.
     type: str
@@ -38,7 +39,7 @@ class Run(NamedTuple):
     start_us: int
     duration_us: int
     stream: str  # The GPU stream, or for a copy between tasks "from <device>".
-    row: int  # Its index among the trace's nodes.
+    record: int  # Its index among the trace's nodes.
 
 
 class Columns(NamedTuple):
@@ -52,7 +53,7 @@ class Columns(NamedTuple):
     start_us: Sequence[int]
     duration_us: Sequence[int]
     stream: Sequence[str]
-    row: Sequence[int]
+    record: Sequence[int]
 
     def take(self, indexes: Sequence[int]) -> Columns:
         return Columns._make(take(column, indexes) for column in self)
@@ -62,12 +63,12 @@ def take(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
     return operator.itemgetter(*indexes)(column) if len(indexes) > 1 else [column[index] for index in indexes]
 
 
-def as_columns(runs: Iterable[Run]) -> Columns:
-    return Columns._make(list(zip(*runs)) or [()] * len(Run._fields))
+def as_columns(rows: Iterable[Row]) -> Columns:
+    return Columns._make(list(zip(*rows)) or [()] * len(Row._fields))
 
 
-def as_runs(columns: Columns) -> list[Run]:
-    return list(map(tuple.__new__, repeat(Run), zip(*columns)))  # The named tuple's own constructor is slow.
+def as_rows(columns: Columns) -> list[Row]:
+    return list(map(tuple.__new__, repeat(Row), zip(*columns)))  # The named tuple's own constructor is slow.
 
 
 class _Node(NamedTuple):
@@ -75,90 +76,90 @@ class _Node(NamedTuple):
     label: str
     start_us: int
     duration_us: int
-    row: int
+    record: int
 
 
 def decode_rows(nodes: Nodes) -> tuple[Columns, bool]:
-    """The runs, and whether the trace has any GPU stream row."""
+    """The rows, and whether the trace has any GPU stream row."""
     parts: list[Columns] = []
     gpus: dict[tuple[str, int], dict[str, list[_Node]]] = defaultdict(lambda: defaultdict(list))
     hosts = []
-    for device, rows in nodes.rows_by_device():
+    for device, records in nodes.rows_by_device():
         stream_row = _STREAM_ROW.fullmatch(device)
-        if stream_row and len(rows):
-            gpus[stream_row["task"], int(stream_row["index"])][stream_row["stream"]] += _nodes_in(nodes, rows)
+        if stream_row and len(records):
+            gpus[stream_row["task"], int(stream_row["index"])][stream_row["stream"]] += _nodes_in(nodes, records)
         elif "/host:" in device:
-            hosts.append((device, rows))
-        elif len(rows):
-            parts.append(_op_columns(device, nodes, rows))
+            hosts.append((device, records))
+        elif len(records):
+            parts.append(_op_columns(device, nodes, records))
 
     op_names = set(chain.from_iterable(part.name for part in parts)) if hosts else set()
-    for device, rows in hosts:
+    for device, records in hosts:
         # Most host rows repeat an op as "name:Type".
-        is_other = np.array([name.partition(":")[0] not in op_names for name in nodes.names(rows)], dtype=bool)
-        parts.append(as_columns(_host_run(device, node) for node in _nodes_in(nodes, rows[is_other])))
-    devices = {labels.split_device(device): device for device in nodes.devices}
+        is_other = np.array([name.partition(":")[0] not in op_names for name in nodes.names(records)], dtype=bool)
+        parts.append(as_columns(_host_row(device, node) for node in _nodes_in(nodes, records[is_other])))
+    devices = {split_device(device): device for device in nodes.devices}
     for (task, index), streams in gpus.items():
         same = [name for key, name in devices.items() if key[1:] == ("GPU", index) and task in ("", key[0])]
-        parts.append(as_columns(_gpu_runs(same[0] if same else f"{task}/device:GPU:{index}", streams)))
+        parts.append(as_columns(_gpu_rows(same[0] if same else f"{task}/device:GPU:{index}", streams)))
     parts = [part for part in parts if part.kind]
     joined = (list(chain.from_iterable(column)) for column in zip(as_columns([]), *parts))
     return parts[0] if len(parts) == 1 else Columns._make(joined), bool(gpus)
 
 
-def _nodes_in(nodes: Nodes, rows: np.ndarray) -> list[_Node]:
-    numbers = nodes.starts_us[rows].tolist(), nodes.durations_us[rows].tolist(), rows.tolist()
-    return list(map(_Node, nodes.names(rows), nodes.labels(rows), *numbers))
+def _nodes_in(nodes: Nodes, records: np.ndarray) -> list[_Node]:
+    numbers = nodes.starts_us[records].tolist(), nodes.durations_us[records].tolist(), records.tolist()
+    return list(map(_Node, nodes.names(records), nodes.labels(records), *numbers))
 
 
-def _op_columns(device: str, nodes: Nodes, rows: np.ndarray) -> Columns:
+def _op_columns(device: str, nodes: Nodes, records: np.ndarray) -> Columns:
     # Sorting is cheap while the rows are only numbers, and a step on one device needs no more of it.
-    rows, count = rows[np.argsort(nodes.starts_us[rows], kind="stable")], len(rows)
-    names = nodes.names(rows)
-    types, inputs = labels.parse_labels(nodes.labels(rows), names)
+    records, count = records[np.argsort(nodes.starts_us[records], kind="stable")], len(records)
+    names = nodes.names(records)
+    types, inputs = labels.parse_labels(nodes.labels(records), names)
     kinds = [OP] * count if _WAITS.isdisjoint(types) else [OTHER if op_type in _WAITS else OP for op_type in types]
-    times_us = nodes.starts_us[rows].tolist(), nodes.durations_us[rows].tolist()
-    ops = Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, rows.tolist())
-    return as_columns(map(_as_remote_copy, as_runs(ops), _nodes_in(nodes, rows))) if "RecvTensor" in names else ops
+    times_us = nodes.starts_us[records].tolist(), nodes.durations_us[records].tolist()
+    ops = Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, records.tolist())
+    return as_columns(map(_as_remote_copy, as_rows(ops), _nodes_in(nodes, records))) if "RecvTensor" in names else ops
 
 
-def _run(kind: str, name: str, op_type: str, device: str, stream: str, node: _Node) -> Run:
-    return Run(kind, name, op_type, "", device, node.start_us, node.duration_us, stream, node.row)
+def _row(kind: str, name: str, op_type: str, device: str, stream: str, node: _Node) -> Row:
+    return Row(kind, name, op_type, "", device, node.start_us, node.duration_us, stream, node.record)
 
 
-def _as_remote_copy(run: Run, node: _Node) -> Run:
-    if run.name != "RecvTensor" or run.type != labels.UNKNOWN_TYPE:
-        return run
+def _as_remote_copy(row: Row, node: _Node) -> Row:
+    if row.name != "RecvTensor" or row.type != labels.UNKNOWN_TYPE:
+        return row
     match = _REMOTE_COPY.search(node.label[-2000:].rpartition("] ")[2])
     if not match:
-        return _run(COPY, run.name, "RecvTensor", run.device, "from another task", node)
+        return _row(COPY, row.name, "RecvTensor", row.device, "from another task", node)
     edge = _EDGE.match(match.group(1))
-    source = f"from {labels.short_device(match.group(2))}"
-    return _run(COPY, edge.group(1) if edge else match.group(1), "RecvTensor", run.device, source, node)
+    source = f"from {short_device(match.group(2))}"
+    return _row(COPY, edge.group(1) if edge else match.group(1), "RecvTensor", row.device, source, node)
 
 
-def _gpu_runs(device: str, streams: dict[str, list[_Node]]) -> list[Run]:
+def _gpu_rows(device: str, streams: dict[str, list[_Node]]) -> list[Row]:
     """Kernels and copies stand on their own stream, and again on "stream:all" or "memcpy"."""
-    by_source: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    by_source: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for stream, nodes in streams.items():
         source = stream if stream in ("stream:all", "memcpy") else "own"
         for node in nodes:
-            run = _stream_run(device, stream, node)
-            by_source[run.kind, source].append(run)
-    runs = []
+            row = _stream_row(device, stream, node)
+            by_source[row.kind, source].append(row)
+    rows = []
     for kind in (KERNEL, COPY, OTHER):
-        runs += by_source[kind, "own"] or by_source[kind, "memcpy"] or by_source[kind, "stream:all"]
-    return runs
+        rows += by_source[kind, "own"] or by_source[kind, "memcpy"] or by_source[kind, "stream:all"]
+    return rows
 
 
-def _stream_run(device: str, stream: str, node: _Node) -> Run:
+def _stream_row(device: str, stream: str, node: _Node) -> Row:
     name, label = node.name, node.label
     op_name, op_type = labels.parse_kernel(name, label)
     if stream == "sync":
-        return _run(OTHER, op_name, op_type, device, stream, node)
+        return _row(OTHER, op_name, op_type, device, stream, node)
     marked = _COPY_NAME.search(name) or _COPY_NAME.search(stream)
     if stream.endswith(":Kernel") or not (marked or stream == "memcpy" or _COPY_LABEL.match(label)):
-        return _run(KERNEL, op_name, op_type, device, stream, node)
+        return _row(KERNEL, op_name, op_type, device, stream, node)
     edge = _EDGE.search(name) or _EDGE.search(label)
     if edge:
         op_name = edge.group(1)
@@ -166,9 +167,9 @@ def _stream_run(device: str, stream: str, node: _Node) -> Run:
         op_name = label.partition(":")[0]
     is_memset = marked is not None and "set" in marked.group().lower()
     direction = (marked.group(1) or "").replace("2", "to") if marked else ""
-    return _run(COPY, op_name, "Memset" if is_memset else "Memcpy" + direction, device, stream, node)
+    return _row(COPY, op_name, "Memset" if is_memset else "Memcpy" + direction, device, stream, node)
 
 
-def _host_run(device: str, node: _Node) -> Run:
+def _host_row(device: str, node: _Node) -> Row:
     name, op_type = (node.name, node.name) if "::" in node.name else labels.parse_kernel(node.name, "")
-    return _run(OTHER, name, node.name if op_type == labels.UNKNOWN_TYPE else op_type, device, "", node)
+    return _row(OTHER, name, node.name if op_type == labels.UNKNOWN_TYPE else op_type, device, "", node)
