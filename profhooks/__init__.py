@@ -3,11 +3,13 @@
 import importlib
 from typing import TYPE_CHECKING, Any, List
 
+from profhooks.analysis.result import Result as _Result
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from profhooks.analysis.memory.analysis import analyze_memory as analyze_memory
-    from profhooks.analysis.time.analysis import analyze_time as analyze_time
+    from profhooks.analysis.one_step import analyze_time as analyze_time
     from profhooks.predict.fit import fit_memory as fit_memory
     from profhooks.predict.grappler import estimate_memory as estimate_memory
     from profhooks.recording.keras_callback import KerasCallback as KerasCallback
@@ -42,7 +44,7 @@ _MODULES = {
     "TraceError": "trace.trace",
     "TraceHook": "recording.trace_hook",
     "analyze_memory": "analysis.memory.analysis",
-    "analyze_time": "analysis.time.analysis",
+    "analyze_time": "analysis.one_step",
     "capture": "recording.plain_sessions",
     "chrome_trace": "render.chrome",
     "estimate_memory": "predict.grappler",
@@ -50,6 +52,10 @@ _MODULES = {
     "load": "storage.load",
     "wrap_session": "recording.plain_sessions",
 }
+
+# Results display themselves through `render/`, which is also imported on first use.
+_Result._as_html = lambda result: importlib.import_module("profhooks.render.display").as_html(result)
+_Result._as_text = lambda result: importlib.import_module("profhooks.render.display").as_text(result)
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
     __all__ = list(_MODULES)

@@ -7,13 +7,17 @@ import numbers
 from typing import Any
 
 
+class InputError(ValueError):
+    """A value from the user that cannot be used, as opposed to a fault of ours. The message names the fix."""
+
+
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     message = f"{name} must be a whole number of {minimum} or more, not {value!r}"
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(message)
     number = float(value)
     if not number.is_integer() or number < minimum:
-        raise ValueError(message)
+        raise InputError(message)
     return int(number)
 
 
@@ -22,5 +26,5 @@ def number_above(name: str, value: Any, bound: float = 0) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(message)
     if not bound < float(value) < math.inf:
-        raise ValueError(message)
+        raise InputError(message)
     return float(value)

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from typing import Iterable, Iterator, NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.groups import Group, spread_of
 from profhooks.analysis.memory.peaks import peaks_with_holders
-from profhooks.analysis.overview import Group, Overview, overview_of, spread_of
+from profhooks.analysis.overview import Overview, overview_of
 from profhooks.trace.trace import Trace
 
 LEAST_TRACES = 3
 INCREASE, DECREASE, NOISE, TOO_FEW, UNKNOWN = "increase", "decrease", "within noise", "too few traces", "unknown"
-# Identical steps peak up to 9% either side of their mean, so a larger change shows even in one trace.
+# Peaks of identical steps differ by up to 9% from their mean, so a change of this size is real even in one trace.
 _MEMORY_NOISE_SHARE = 0.2
 _STANDARD_ERRORS = 3
 
@@ -188,7 +189,11 @@ def _change(name: str, old: list[int], new: list[int], clear_share: float) -> Ch
 
 
 def _error_of_median(values: list[int]) -> float:
-    """From the median deviation, which outliers leave alone. The last factor allows for small samples."""
+    """The standard error of the median, from the median absolute deviation, which outliers do not move.
+
+    For normal noise, 1.4826 turns that into a standard deviation, and a median's error is 1.2533 times a mean's.
+    The last factor widens the error for small samples.
+    """
     middle, count = statistics.median(values), len(values)
     deviation = 1.4826 * statistics.median(abs(value - middle) for value in values)
     return 1.2533 * deviation / math.sqrt(count) * count / (count - 2)

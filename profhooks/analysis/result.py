@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-# Marks a dataclass field that renderers use and `--json` leaves out.
-NOT_IN_JSON = {"json": False}
-
-
-class Finding(NamedTuple):
-    kind: str
-    message: str  # What was found, with its evidence.
-    advice: str  # What to try.
-    ops: tuple[str, ...] = ()
-    step: int | None = None  # A trace that shows it.
-    task: str | None = None
-    bytes_per_step: float | None = None
+from typing import Callable, ClassVar
 
 
 class Result:
-    def _repr_html_(self) -> str:
-        from profhooks.render.notebook import as_html
+    """A result that can display itself.
 
-        return as_html(self)
+    Layout belongs to `render/`, which imports this package and so cannot be imported by it.
+    `profhooks/__init__.py` joins the two, by setting the functions below.
+    """
+
+    _as_html: ClassVar[Callable[[Result], str]]
+    _as_text: ClassVar[Callable[[Result], str]]
+
+    def _repr_html_(self) -> str:
+        return Result._as_html(self)
 
 
 def run_label(fetches: tuple[str, ...], task: str | None) -> str:

@@ -7,7 +7,8 @@ import argparse
 from profhooks import files
 from profhooks.analysis.diff import diff_traces
 from profhooks.cli import common
-from profhooks.render.data import as_json
+from profhooks.render.json_output.common import as_json
+from profhooks.render.json_output.diff import diff_json
 from profhooks.render.report.html import diff_page
 from profhooks.render.text import diff_view
 
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         common.require_other_file(arguments.html, arguments.old, arguments.new)
         files.write(arguments.html, diff_page(diff).encode())
     if arguments.json:
-        print(as_json(diff))
+        print(as_json(diff_json(diff)))
     else:
         common.show(diff_view.change_blocks(diff, arguments.top) + diff_view.verdict_blocks(diff))
     return 1 if diff.failures else 0

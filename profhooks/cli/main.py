@@ -10,6 +10,8 @@ import sys
 from typing import Any, NoReturn, Sequence
 
 from profhooks import __version__
+from profhooks.checks import InputError
+from profhooks.trace.trace import TraceError
 from profhooks.units import printable
 
 _COMMANDS = ("summary", "memory", "report", "chrome", "diff", "predict", "run")
@@ -31,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"profhooks {__version__}")
     commands = parser.add_subparsers(dest="name", metavar="COMMAND", required=True)
+    # Where the command is named, only its module is imported, for a quicker start.
     for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
         module = importlib.import_module(f"profhooks.cli.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
@@ -40,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     only_reads = arguments.name != "run"
     if only_reads:
-        gc.disable()  # Analysis makes millions of tuples and no cycles; scanning them takes a third of the time.
+        # Analysis makes millions of tuples and no cycles. The garbage collector would take a third of the time.
+        gc.disable()
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -48,10 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if only_reads:
             sys.stdout.flush()
         return status
-    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+    except BrokenPipeError:  # The reader, such as `head`, closed the pipe. Python's last flush must not fail too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (ValueError, OSError) as error:
+    except (InputError, TraceError, OSError) as error:  # Anything else is our fault, and keeps its traceback.
         print(f"profhooks: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Any, Iterator, Sequence
+from typing import Sequence
 
 from profhooks import files
+from profhooks.analysis.findings.diagnose import findings_in
+from profhooks.analysis.findings.rules import Facts
 from profhooks.analysis.memory.analysis import MemoryAnalysis, analyze_memory
-from profhooks.analysis.memory.growth import find_growth, polled_samples, samples_of
+from profhooks.analysis.memory.growth import polled_samples, samples_of
 from profhooks.analysis.memory.peaks import main_peak
 from profhooks.cli import common
-from profhooks.render.data import as_csv, as_json
+from profhooks.render.csv_output import memory_csv
+from profhooks.render.json_output.common import as_json
+from profhooks.render.json_output.memory import memory_json
 from profhooks.render.text import memory_view
 from profhooks.render.text.time_view import findings_blocks
 from profhooks.sinks.memory_stats import read_records
@@ -39,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     for trace in common.one_at_a_time(traces):
         analyses.append(analyze_memory(trace))
         samples += samples_of(trace)
-    findings = find_growth(samples)
+    findings = findings_in(Facts(memory_samples=samples))
     detailed = _detailed(analyses, arguments.step)
     if arguments.plot and detailed:
         from profhooks.render.plots import plot_memory
@@ -47,11 +51,9 @@ def run(arguments: argparse.Namespace) -> int:
         plot_memory(arguments.plot, analyses, detailed)
 
     if arguments.json:
-        print(as_json({"traces": analyses, "findings": findings}))
+        print(as_json(memory_json(analyses, findings)))
     elif arguments.csv:
-        by = arguments.by or "op"
-        columns = ("op", "bytes", "tensor", "role", "source") if by == "op" else (by, "bytes")
-        sys.stdout.write(as_csv(("step", "task", "allocator", *columns), _csv_rows(analyses, by)))
+        sys.stdout.write(memory_csv(analyses, arguments.by or "op"))
     else:
         blocks = memory_view.history_blocks(analyses, arguments.top) if len(analyses) > 1 else []
         blocks += memory_view.analysis_blocks(detailed, arguments.top, arguments.by) if detailed else []
@@ -67,13 +69,3 @@ def _detailed(analyses: Sequence[MemoryAnalysis], step: int | None) -> MemoryAna
             f"no trace of step {step}; the first steps are {[analysis.step for analysis in analyses[:10]]}"
         )
     return max(candidates, key=lambda a: getattr(main_peak(a.allocators), "peak_bytes", 0), default=None)
-
-
-def _csv_rows(analyses: Sequence[MemoryAnalysis], by: str) -> Iterator[tuple[Any, ...]]:
-    for analysis in analyses:
-        for allocator in analysis.allocators:
-            rows = [
-                (a.op, a.bytes, memory_view.tensor_text(a.dtype, a.shape), a.role, a.source) for a in allocator.at_peak
-            ]
-            for row in rows if by == "op" else getattr(allocator, f"by_{by}"):
-                yield (analysis.step, analysis.task, allocator.label, *row)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 import re
 from collections import defaultdict
-from typing import Any
 
 from profhooks import files
 from profhooks.analysis.memory.peaks import allocator_peaks, main_peak
 from profhooks.cli import common
 from profhooks.predict.fit import DEFAULT_HEADROOM, fit_memory
-from profhooks.render.data import as_json
+from profhooks.render.json_output.common import as_json
+from profhooks.render.json_output.predict import estimate_json, fit_json
 from profhooks.render.text.blocks import Heading
 from profhooks.render.text.predict_view import fit_blocks
 from profhooks.trace.trace import Trace, TraceError
@@ -28,9 +28,12 @@ def _input_shape(text: str) -> tuple[str, list[int]]:
     return name, [int(size) for size in dims.split(",") if size]
 
 
-def _device(text: str) -> dict[str, Any]:
-    pairs = [part.partition("=") for part in text.split(",")]
-    return {key: int(value) if value.isdecimal() else value for key, _, value in pairs}
+def _device(text: str) -> dict[str, int | str]:
+    fields = dict(part.partition("=")[::2] for part in text.split(","))
+    for name in ("frequency_mhz", "cores"):
+        if not fields.get(name, "1").isdecimal():
+            raise ValueError(f"{name} must be a whole number, not {fields[name]!r}")
+    return {name: int(value) if value.isdecimal() and name != "name" else value for name, value in fields.items()}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +71,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an input's shape",
     )
     graph.add_argument(
-        "--device", type=_device, metavar="FIELDS", help="such as type=GPU,frequency_mhz=1582,cores=3584,architecture=8"
+        "--device",
+        type=common.argument_type(_device),
+        metavar="FIELDS",
+        help="such as type=GPU,frequency_mhz=1582,cores=3584,architecture=8",
     )
     graph.add_argument("--trace", metavar="PATH", help="a measured step to show beside the estimate")
 
@@ -122,18 +128,7 @@ def _fit(arguments: argparse.Namespace) -> None:
 
         plot_fit(arguments.plot, fit, 2 * max(batch_size, largest or 0, *by_batch), budget)
     if arguments.json:
-        result = {
-            "allocator": fit.allocator,
-            "measured": [{"batch_size": batch, "peak_bytes": size} for batch, size in fit.measured_bytes.items()],
-            "batch_size": batch_size,
-            "peak_bytes": fit.peak_bytes(batch_size),
-            "at_peak": fit.at_peak(batch_size),
-            "budget_bytes": budget,
-            "headroom": headroom,
-            "max_batch_size": largest,
-            "warnings": fit.warnings,
-        }
-        print(as_json(result))
+        print(as_json(fit_json(fit, batch_size, budget, headroom, largest)))
         return
     answer = (
         f"Largest batch that fits {format_bytes(budget)}, with {headroom:.0%} headroom for fragmentation: {largest}"
@@ -155,4 +150,4 @@ def _estimate(arguments: argparse.Namespace) -> None:
         arguments.device,
         _fullest(common.read(arguments.trace)) if arguments.trace else None,
     )
-    print(as_json(estimate) if arguments.json else estimate)
+    print(as_json(estimate_json(estimate)) if arguments.json else estimate)

@@ -47,9 +47,11 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.is_module and not os.path.exists(command[0]):
         raise TraceError(f"there is no script {command[0]}; for a module, put -m before its name")
 
-    folder = files.output_folder(arguments.output_dir, "--output-dir")
-    sinks = by_name.make_sinks(arguments.sinks or by_name.STANDARD_NAMES, folder)
-    profile = ProcessProfile(folder, sinks, make_options({name: getattr(arguments, name) for name in FIELDS}))
+    with common.checking_arguments():
+        folder = files.output_folder(arguments.output_dir, "--output-dir")
+        sinks = by_name.make_sinks(arguments.sinks or by_name.STANDARD_NAMES, folder)
+        options = make_options({name: getattr(arguments, name) for name in FIELDS})
+    profile = ProcessProfile(folder, sinks, options)
     atexit.register(profile.finish)  # By then the script's own threads have ended.
     sys.argv = list(command)
     try:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 
-from profhooks.analysis.overview import Overview, overview_of
-from profhooks.analysis.time.analysis import OpTime, TimeTotal
+from profhooks.analysis.overview import overview_of
 from profhooks.cli import common
-from profhooks.render.data import as_csv, as_json
+from profhooks.render.csv_output import time_csv
+from profhooks.render.json_output.common import as_json
+from profhooks.render.json_output.summary import summary_json
 from profhooks.render.text import time_view
 
 
@@ -21,15 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     overview = overview_of(common.one_at_a_time(common.read(arguments.path)))
     if arguments.json:
-        print(as_json(overview))
+        print(as_json(summary_json(overview)))
     elif arguments.csv:
-        sys.stdout.write(_csv(overview, arguments.by or "op"))
+        sys.stdout.write(time_csv(overview.traces, arguments.by or "op"))
     else:
         common.show(time_view.overview_blocks(overview, arguments.top, arguments.by))
     return 0
-
-
-def _csv(overview: Overview, by: str) -> str:
-    attribute, fields = ("ops", OpTime._fields) if by == "op" else (f"by_{by}", TimeTotal._fields)
-    rows = ((t.step, t.task, " ".join(t.fetches), *row) for t in overview.traces for row in getattr(t, attribute))
-    return as_csv(("step", "task", "fetches", *fields), rows)

@@ -14,7 +14,7 @@ from profhooks.analysis.memory.analysis import match_outputs
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, main_peak
 from profhooks.analysis.memory.replay import OLDER_BUFFER, lifetimes, replays
 from profhooks.analysis.result import Result
-from profhooks.checks import whole_number
+from profhooks.checks import InputError, whole_number
 from profhooks.predict import size_laws
 from profhooks.predict.size_laws import Law
 from profhooks.trace.rows import OP
@@ -82,7 +82,7 @@ class MemoryFit(Result):
             "budget_bytes", parse_bytes(budget_bytes) if isinstance(budget_bytes, str) else int(budget_bytes)
         )
         if not 0 <= headroom < 1:
-            raise ValueError(f"headroom is a share of the budget from 0 up to 1, such as 0.1, not {headroom!r}")
+            raise InputError(f"headroom is a share of the budget from 0 up to 1, such as 0.1, not {headroom!r}")
         usable_bytes = budget * (1 - headroom)
         if self.peak_bytes(1) > usable_bytes:
             raise TraceError(

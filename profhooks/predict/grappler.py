@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import html
-from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
 
 import tensorflow as tf
 from tensorflow.core.protobuf import device_properties_pb2
 from tensorflow.python.grappler import cluster, item
 
-from profhooks.checks import whole_number
-from profhooks.predict.estimate import Difference, EstimatedTensor, compare_with_trace
+from profhooks.checks import InputError, whole_number
+from profhooks.predict.estimate import EstimatedTensor, MemoryEstimate, compare_with_trace
 from profhooks.predict.inputs import op_name, prepared_nodes
-from profhooks.render.text import blocks
-from profhooks.render.text.predict_view import comparison_blocks
 from profhooks.trace.graph import variables_in
 from profhooks.trace.trace import Trace, TraceError, require_trace
-from profhooks.units import printable
 
 _DEFAULT_DEVICE = {"type": "GPU", "frequency_mhz": 1582, "cores": 3584, "architecture": "8"}
 _ESTIMATE = (
@@ -27,36 +22,6 @@ _LOOP = (
     "The graph has a while loop. Grappler does not count what its iterations keep, so the estimate may be far too low."
 )
 _CALLS = "The graph calls functions, and Grappler does not count the tensors inside them."
-_DIFFERENCES_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class MemoryEstimate:
-    """`str()` gives the report."""
-
-    peak_bytes: dict[str, int]
-    tensors: dict[str, tuple[EstimatedTensor, ...]] = field(repr=False)  # Alive at each peak, largest first.
-    warnings: tuple[str, ...]
-    measured_bytes: int | None = None
-    differences: tuple[Difference, ...] = field(default=(), repr=False)
-
-    def __str__(self) -> str:
-        lines = []
-        for device, peak_bytes in self.peak_bytes.items():
-            lines.append(f"Peak usage for device {device}: {peak_bytes} bytes")
-            lines += [f"  {printable(t.op)}:{t.slot} uses {t.bytes} bytes" for t in self.tensors[device]]
-        if self.measured_bytes is not None:
-            estimated_bytes = max(self.peak_bytes.values())
-            lines += [
-                "",
-                blocks.as_text(
-                    comparison_blocks(estimated_bytes, self.measured_bytes, self.differences, _DIFFERENCES_SHOWN)
-                ),
-            ]
-        return "\n".join([*lines, "", *self.warnings])
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def estimate_memory(
@@ -129,11 +94,11 @@ def estimate_graph(
 def _named_device(description: Mapping[str, Any]) -> Any:
     unknown = set(description) - {*_DEFAULT_DEVICE, "name"}
     if unknown:
-        raise ValueError(f"device has no field {min(unknown)!r}; its fields are name, {', '.join(_DEFAULT_DEVICE)}")
+        raise InputError(f"device has no field {min(unknown)!r}; its fields are name, {', '.join(_DEFAULT_DEVICE)}")
     fields: dict[str, Any] = {**_DEFAULT_DEVICE, **description}
     kind = str(fields["type"]).upper()
     if kind not in ("GPU", "CPU"):
-        raise ValueError(f"the device's type must be GPU or CPU, not {fields['type']!r}")
+        raise InputError(f"the device's type must be GPU or CPU, not {fields['type']!r}")
     device = device_properties_pb2.NamedDevice(name=fields.get("name", f"/device:{kind}:0"))
     device.properties.type = kind
     device.properties.frequency = whole_number("frequency_mhz", fields["frequency_mhz"])

@@ -3,8 +3,9 @@ from __future__ import annotations
 import shlex
 from collections import deque
 
-from profhooks.analysis.findings.step import diagnose
-from profhooks.analysis.memory.growth import MemorySample, find_growth, samples_of
+from profhooks.analysis.findings.diagnose import findings_in
+from profhooks.analysis.findings.rules import Facts
+from profhooks.analysis.memory.growth import MemorySample, samples_of
 from profhooks.analysis.memory.peaks import peaks_with_holders
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.symptoms import symptoms_of, warnings_of
@@ -39,10 +40,10 @@ class ClosingSummary:
         if not latest:
             return
         blocks: list[Block] = [Heading(f"Summary after {plural(self._count, 'trace')}")]
-        findings = find_growth(self._samples)
+        findings = findings_in(Facts(memory_samples=self._samples))
         for trace in latest.values():
             symptoms = symptoms_of(trace)
-            findings += diagnose([symptoms])
+            findings += findings_in(Facts([symptoms]))
             slowest = ", ".join(f"{op} {format_us(total_us)}" for op, total_us in symptoms.slowest)
             label = f"{run_label(trace.fetches, trace.task)}, {step_name(trace.step)}"
             blocks.append(f"- {label}: step time {format_us(symptoms.wall_us)}; slowest ops: {slowest}")

@@ -3,11 +3,11 @@ from __future__ import annotations
 from profhooks import files
 from profhooks.analysis.memory.peaks import peaks_with_holders
 from profhooks.log import logger
-from profhooks.render.data import as_json, plain
+from profhooks.render.json_output.common import as_json
+from profhooks.render.json_output.memory import memory_line_json
 from profhooks.render.text.memory_view import peak_line
 from profhooks.render.text.time_view import step_name
 from profhooks.sinks.base import FolderSink, Written
-from profhooks.storage.store import FORMAT_VERSION
 from profhooks.trace.trace import Trace
 
 _HOLDERS_SAVED = 10
@@ -28,13 +28,5 @@ class MemoryPeakSink(FolderSink):
         peaks = sorted(peaks_with_holders(trace, _HOLDERS_SAVED), key=lambda pair: -(pair[0].peak_bytes or 0))
         lines = [peak_line(peak, holders[:_HOLDERS_LOGGED]) for peak, holders in peaks]
         logger.info("Memory in %s: %s", step_name(trace.step), " | ".join(lines) or "unknown")
-        record = {
-            "format_version": FORMAT_VERSION,
-            "step": trace.step,
-            "task": trace.task,
-            "fetches": trace.fetches,
-            "unix_time_secs": trace.info.unix_time_secs,
-            "allocators": [{**plain(peak), "largest_holders": holders} for peak, holders in peaks],
-        }
-        self._file.append(as_json(record))
+        self._file.append(as_json(memory_line_json(trace, peaks)))
         return Written(shared=[self._file.path])

@@ -7,10 +7,13 @@ import time
 from typing import Any
 
 from profhooks import files
-from profhooks.analysis.memory.growth import MemorySample, find_growth, polled_samples
+from profhooks.analysis.findings.diagnose import findings_in
+from profhooks.analysis.findings.rules import Facts
+from profhooks.analysis.memory.growth import MemorySample, polled_samples
 from profhooks.log import WarnOnce, logger
-from profhooks.render.data import as_json
+from profhooks.render.json_output.common import as_json
 from profhooks.render.text.memory_view import polled_text
+from profhooks.render.text.time_view import finding_line
 from profhooks.sinks.base import FolderSink
 from profhooks.sinks.event_run import EventRun
 from profhooks.storage.events import scalars_event
@@ -44,8 +47,8 @@ class MemoryStatsLog:
         self._records += 1
 
     def flush(self) -> None:
-        for finding in find_growth(sample for samples in self._samples for sample in samples):
-            self._warn_once(finding.task, f"{finding.kind}: {finding.message} Try: {finding.advice}")
+        for finding in findings_in(Facts(memory_samples=[sample for samples in self._samples for sample in samples])):
+            self._warn_once(finding.task, finding_line(finding))
 
 
 class MemoryStatsFiles(FolderSink):

@@ -1,1 +1,1 @@
-"""Causes in plain words: one small function a finding."""
+"""Causes in plain words. Each kind of finding is one function under `@rule`; `diagnose` runs them all."""

@@ -10,7 +10,7 @@ from profhooks.analysis import names
 from profhooks.analysis.memory.older_buffers import kept_bytes, replacements
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
-from profhooks.analysis.result import NOT_IN_JSON, Result
+from profhooks.analysis.result import Result
 from profhooks.trace.rows import OP
 from profhooks.trace.table import Output
 from profhooks.trace.trace import Trace, require_trace
@@ -73,8 +73,8 @@ class AllocatorMemory(AllocatorPeak):
     by_scope: tuple[ByteTotal, ...] = field(repr=False)
     timeline: tuple[MemoryEvent, ...] = field(repr=False)
     notes: tuple[str, ...]
-    allocations: tuple[Allocation, ...] = field(repr=False, metadata=NOT_IN_JSON)
-    peak_event: int = field(repr=False, metadata=NOT_IN_JSON)
+    allocations: tuple[Allocation, ...] = field(repr=False)
+    peak_event: int = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,7 @@ from typing import Iterable, NamedTuple
 
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, holders
 from profhooks.analysis.memory.replay import replays
-from profhooks.analysis.result import Finding
 from profhooks.trace.trace import Trace
-from profhooks.units import format_bytes
 
 PROCESS = "the process's resident set"
 _SEGMENTS = 4
@@ -27,22 +25,33 @@ class MemorySample(NamedTuple):
     never_freed: tuple[Holder, ...] | None = None  # None where no trace could tell.
 
 
+class Growth(NamedTuple):
+    measured: str  # An allocator, a device or `PROCESS`.
+    task: str | None
+    first_step: int
+    last_step: int
+    bytes_per_step: float
+    op: str | None  # The op whose allocations account for it.
+
+
 def samples_of(trace: Trace) -> list[MemorySample]:
     if trace.step is None:
         return []
     samples = []
-    untold: list[Holder] = []
+    kept_without_level: list[Holder] = []
     for peak, replay in zip(allocator_peaks(trace), replays(trace)):
         kept = tuple(holders(trace, replay, len(replay.owners) - 1, 3))
         level = peak.resident_bytes
         if level is None:
             # A variable that grows shows as an ever larger allocation that outlives the step.
             level = sum(holder.bytes for holder in kept)
-            untold += kept
+            kept_without_level += kept
         samples.append(MemorySample((peak.label, trace.fetches), trace.task, trace.step, level, kept))
-    if untold and trace.info.rss_bytes is not None:
+    if kept_without_level and trace.info.rss_bytes is not None:
         samples.append(
-            MemorySample((PROCESS, trace.fetches), trace.task, trace.step, trace.info.rss_bytes, tuple(untold))
+            MemorySample(
+                (PROCESS, trace.fetches), trace.task, trace.step, trace.info.rss_bytes, tuple(kept_without_level)
+            )
         )
     return samples
 
@@ -58,26 +67,27 @@ def polled_samples(record: dict) -> list[MemorySample]:
     ]
 
 
-def find_growth(samples: Iterable[MemorySample]) -> list[Finding]:
+def steady_growth(samples: Iterable[MemorySample]) -> list[Growth]:
+    """At most one for each task."""
     series: dict[tuple, dict[int, MemorySample]] = defaultdict(dict)
     for sample in samples:
         series[sample.series, sample.task].setdefault(sample.step, sample)
-    found: dict[str | None, list[tuple[bool, Finding]]] = defaultdict(list)
-    for (key, task), by_step in series.items():
-        finding = _growth([by_step[step] for step in sorted(by_step)])
-        if finding:
-            found[task].append((key[0] == PROCESS, finding))
-    # One leak shows in several series. Report each task's most telling one.
+    by_task: dict[str | None, list[Growth]] = defaultdict(list)
+    for by_step in series.values():
+        growth = _growth([by_step[step] for step in sorted(by_step)])
+        if growth:
+            by_task[growth.task].append(growth)
+    # One leak shows in several series. Prefer one that names an op, then an allocator to the process, then the fastest.
     return [
-        min(findings, key=lambda pair: (not pair[1].ops, pair[0], -(pair[1].bytes_per_step or 0)))[1]
-        for findings in found.values()
+        min(found, key=lambda growth: (not growth.op, growth.measured == PROCESS, -growth.bytes_per_step))
+        for found in by_task.values()
     ]
 
 
-def _growth(samples: list[MemorySample]) -> Finding | None:
+def _growth(samples: list[MemorySample]) -> Growth | None:
     if len(samples) < _SEGMENTS:
         return None
-    # The first quarter is warm-up. After it, each segment's low point must rise at a like rate.
+    # The first quarter is warm-up. After it, the lowest level of each segment must keep rising steadily.
     samples = samples[min(len(samples) // 4, len(samples) - _SEGMENTS) :]
     edges = [len(samples) * part // _SEGMENTS for part in range(_SEGMENTS + 1)]
     lows = [min(samples[start:end], key=lambda sample: sample.bytes) for start, end in zip(edges, edges[1:])]
@@ -90,18 +100,8 @@ def _growth(samples: list[MemorySample]) -> Finding | None:
         return None
     op = _leaking_op(samples, rate)
     if name == PROCESS and first.never_freed is not None and op is None:
-        return None  # Tracing itself moves the resident set, so it needs an op to bear it out.
-    message = (
-        f"Memory in {name}{' of ' + first.task if first.task else ''} grows by {format_bytes(rate)} a step "
-        f"({rate:,.0f} bytes), from step {samples[0].step} to {samples[-1].step}."
-    )
-    if op:
-        message += f" What {op} allocates is never freed."
-    advice = (
-        "Look for a queue, table or variable that gains an element each step, results kept in a Python list, "
-        "or ops added to the graph inside the loop (graph.finalize() exposes those)."
-    )
-    return Finding("memory_growth", message, advice, (op,) if op else (), samples[-1].step, first.task, rate)
+        return None  # Tracing itself enlarges the process, so in traces this counts only if an op explains it.
+    return Growth(name, first.task, samples[0].step, samples[-1].step, rate, op)
 
 
 def _leaking_op(samples: list[MemorySample], rate: float) -> str | None:
@@ -113,7 +113,7 @@ def _leaking_op(samples: list[MemorySample], rate: float) -> str | None:
     misfits = {}
     for op, sizes in kept.items():
         if len(sizes) * 2 > len(samples):
-            # It keeps one step's growth, or it replaces a buffer with one that much larger.
+            # A leaking op either keeps one step's growth each time, or replaces a buffer with one that much larger.
             amounts = (statistics.median(sizes), (sizes[-1] - sizes[0]) / (samples[-1].step - samples[0].step))
             misfits[op] = min(max(amount / rate, rate / amount) for amount in amounts if amount > 0)
     return min((op for op in misfits if misfits[op] <= 3), key=misfits.__getitem__, default=None)

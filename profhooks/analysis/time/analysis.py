@@ -1,4 +1,4 @@
-"""`analyze_time`: where one step's time goes."""
+"""Measures where one step's time goes."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
-from profhooks.analysis.findings.step import diagnose
-from profhooks.analysis.result import NOT_IN_JSON, Finding, Result
 from profhooks.analysis.time.critical_path import CriticalPath, critical_path
 from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.intervals import covered_us
@@ -56,7 +54,7 @@ class Transfer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TimeAnalysis(Result):
+class StepTime:
     step: int | None
     task: str | None
     fetches: tuple[str, ...]
@@ -80,12 +78,11 @@ class TimeAnalysis(Result):
     flops: int | None
     flops_per_sec: float | None
     warnings: tuple[str, ...]
-    symptoms: Symptoms = field(repr=False, metadata=NOT_IN_JSON)
-    findings: tuple[Finding, ...] = field(metadata=NOT_IN_JSON)
+    symptoms: Symptoms = field(repr=False)
 
 
-def analyze_time(trace: Trace) -> TimeAnalysis:
-    """Time by op, type, scope and device, the critical path, and findings. An unknown figure is None."""
+def measure_time(trace: Trace) -> StepTime:
+    """Time by op, type, scope and device, and the critical path. An unknown figure is None."""
     table, activity = require_trace(trace).table, activity_of(trace)
     wall_us, kernels, kernels_known = table.wall_us, activity.kernels, activity.kernels_known
     symptoms = symptoms_of(trace)
@@ -98,7 +95,7 @@ def analyze_time(trace: Trace) -> TimeAnalysis:
         by_phase[op.phase] += total_us
     counted = [op.flops for op in ops if has_flops(op.type)]
     flops = _sum_if_known(counted) if counted else None
-    return TimeAnalysis(
+    return StepTime(
         step=trace.step,
         task=trace.task,
         fetches=trace.fetches,
@@ -123,7 +120,6 @@ def analyze_time(trace: Trace) -> TimeAnalysis:
         flops_per_sec=_rate(flops, wall_us),
         warnings=warnings_of(trace),
         symptoms=symptoms,
-        findings=tuple(diagnose([symptoms])),
     )
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from profhooks.analysis.result import NOT_IN_JSON
 from profhooks.analysis.time.work import work_of
 from profhooks.trace.rows import COPY, OP, Row
 from profhooks.trace.trace import Trace
@@ -17,7 +16,7 @@ class CriticalPath:
     ops: tuple[str, ...] = field(repr=False)  # From first to last.
     transfer_us: int | None = None  # The part of the total spent copying between devices.
     unknown_because: str | None = None
-    row_indexes: tuple[int, ...] = field(default=(), repr=False, metadata=NOT_IN_JSON)
+    row_indexes: tuple[int, ...] = field(default=(), repr=False)
 
 
 def critical_path(trace: Trace) -> CriticalPath:

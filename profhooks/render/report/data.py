@@ -8,15 +8,18 @@ import itertools
 import json
 from typing import Any, Iterable, Sequence
 
+from profhooks.analysis.findings.finding import View
 from profhooks.analysis.memory.analysis import AllocatorMemory, analyze_memory
 from profhooks.analysis.memory.peaks import main_peak
 from profhooks.analysis.names import NO_SCOPE
 from profhooks.analysis.overview import Overview
-from profhooks.analysis.time.analysis import TimeAnalysis
+from profhooks.analysis.time.analysis import StepTime
 from profhooks.analysis.time.intervals import take_lanes
 from profhooks.analysis.time.work import work_of
 from profhooks.render.chrome import track_name
-from profhooks.render.data import plain
+from profhooks.render.json_output.common import finding_json
+from profhooks.render.json_output.memory import byte_total_json, peak_json
+from profhooks.render.json_output.summary import device_json, spread_json, typical_time_json
 from profhooks.render.text.memory_view import tensor_text
 from profhooks.trace.devices import short_device
 from profhooks.trace.rows import OP, SET_ASIDE
@@ -28,20 +31,22 @@ _MOST_DETAILED_TRACES = 24
 _MOST_POINTS = 2000
 _MOST_ROWS = 120_000  # Of slices, ops and tensors in one trace.
 _MOST_LANES = 16
+_SECTION_IDS = {View.ONE_STEP: "step", View.ALL_STEPS: "history"}  # In assets/report.html.
 
 
 def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: int) -> dict[str, Any]:
     mains = [main_peak(peaks) for peaks in overview.peaks]
     fullest = max(range(len(traces)), key=lambda index: getattr(mains[index], "peak_bytes", 0))
-    position = {(t.step, t.task): index for index, t in reversed(list(enumerate(overview.traces)))}
     group_of = {index: number for number, group in enumerate(overview.groups) for index in group.members}
     main_group = max(overview.groups, key=lambda group: sum(overview.traces[index].wall_us for index in group.members))
-    evidence = [_evidence(overview, finding, position) for finding in overview.findings]
+    evidence = [found.trace_index for found in overview.diagnoses if found.trace_index is not None]
     slowest = max(range(len(traces)), key=lambda index: overview.traces[index].wall_us)
     wanted = [main_group.typical, fullest, *evidence, *(group.typical for group in overview.groups), slowest]
 
     details: dict[int, str] = {}
-    for index in list(dict.fromkeys(wanted + _spread(len(traces), _MOST_DETAILED_TRACES)))[:_MOST_DETAILED_TRACES]:
+    for index in list(dict.fromkeys(wanted + _evenly_spaced(len(traces), _MOST_DETAILED_TRACES)))[
+        :_MOST_DETAILED_TRACES
+    ]:
         detail = _compressed(_detail(traces[index], overview.traces[index]))
         if len(traces) > 1:
             traces[index].compact()
@@ -49,7 +54,7 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
             break
         details[index] = detail
 
-    shown = sorted({*details, *_spread(len(traces), _MOST_POINTS)})
+    shown = sorted({*details, *_evenly_spaced(len(traces), _MOST_POINTS)})
     omissions = []
     if unsampled_traces:
         omissions.append(
@@ -69,8 +74,8 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
             {
                 "label": group.label,
                 "traces": len(group.members),
-                "wall_us": plain(group.wall_us),
-                "slowest": plain(group.ops[0]) if group.ops else None,
+                "wall_us": spread_json(group.wall_us),
+                "slowest": typical_time_json(group.ops[0]) if group.ops else None,
                 "untraced_step_us": group.untraced_step_us,
                 "examples_per_sec": group.examples_per_sec,
             }
@@ -78,8 +83,11 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
         ],
         "main_group": group_of[main_group.typical],
         "first_trace": main_group.typical,
-        "peak": peak and {**plain(peak), "label": peak.label, "trace": fullest},
-        "findings": [{**plain(finding), "trace": index} for finding, index in zip(overview.findings, evidence)],
+        "peak": peak and {**peak_json(peak), "label": peak.label, "trace": fullest},
+        "findings": [
+            {**finding_json(found.finding), "trace": found.trace_index, "section": _SECTION_IDS[found.view]}
+            for found in overview.diagnoses
+        ],
         "points": [
             {
                 "trace": index,
@@ -95,17 +103,7 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
     }
 
 
-def _evidence(overview: Overview, finding: Any, position: dict) -> int:
-    """The trace that shows a finding."""
-    for index, analysis in enumerate(overview.traces):
-        if (analysis.step, analysis.task) == (finding.step, finding.task) and any(
-            own.kind == finding.kind and finding.message.endswith(own.message) for own in analysis.findings
-        ):
-            return index
-    return position.get((finding.step, finding.task), 0)
-
-
-def _spread(count: int, most: int) -> list[int]:
+def _evenly_spaced(count: int, most: int) -> list[int]:
     return list(range(count)) if count <= most else [(count - 1) * place // (most - 1) for place in range(most)]
 
 
@@ -124,12 +122,12 @@ class _Strings:
 
 
 def _columns(names: str, rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
-    # zip(*rows) would keep two objects a row alive, for the garbage collector to scan.
+    # Slicing one flat list beats zip(*rows), whose tuple and iterator for each row keep the garbage collector busy.
     cells, keys = list(itertools.chain.from_iterable(rows)), names.split()
     return {key: cells[place :: len(keys)] for place, key in enumerate(keys)}
 
 
-def _detail(trace: Trace, time: TimeAnalysis) -> dict[str, Any]:
+def _detail(trace: Trace, time: StepTime) -> dict[str, Any]:
     text = _Strings()
     memory = analyze_memory(trace)
     tracks, slices = _slices(trace, time, text)
@@ -155,7 +153,7 @@ def _detail(trace: Trace, time: TimeAnalysis) -> dict[str, Any]:
         "uncovered_us": time.uncovered_us,
         "critical_path_us": path.total_us,
         "critical_path_unknown": path.unknown_because,
-        "devices": [{**plain(device), "name": short_device(device.name)} for device in time.devices],
+        "devices": [{**device_json(device), "name": short_device(device.name)} for device in time.devices],
         "tracks": tracks,
         "slices": slices,
         "ops": _columns("name type device count total_us dispatch_us source flops_per_sec", ops),
@@ -170,7 +168,7 @@ def _scopes(totals: Sequence[tuple[str, int]], text: _Strings) -> dict[str, Sequ
     return _columns("name total", ((text(name), total) for name, total in totals[:_MOST_ROWS] if name != NO_SCOPE))
 
 
-def _slices(trace: Trace, time: TimeAnalysis, text: _Strings) -> tuple[list[dict[str, Any]], dict[str, Sequence[Any]]]:
+def _slices(trace: Trace, time: StepTime, text: _Strings) -> tuple[list[dict[str, Any]], dict[str, Sequence[Any]]]:
     table, dispatch_of = trace.table, work_of(trace).dispatch_of
     rows = table.rows
     indexes = [index for index, row in enumerate(rows) if row.kind != SET_ASIDE]
@@ -239,7 +237,7 @@ def _allocator(allocator: AllocatorMemory, text: _Strings) -> dict[str, Any]:
         "resident_bytes": allocator.resident_bytes,
         "floor_bytes": allocator.floor_bytes,
         "notes": allocator.notes,
-        "roles": plain(allocator.by_role),
+        "roles": [byte_total_json(role) for role in allocator.by_role],
         "scopes": _scopes(allocator.by_scope, text),
         "events": _columns("time_us step_bytes", ((event.time_us, event.step_bytes) for event in allocator.timeline)),
         "tensors": _columns("op bytes tensor role source allocated freed", tensors),

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Sequence
-
-from profhooks.predict.estimate import Difference
+from profhooks.predict.estimate import MemoryEstimate
 from profhooks.predict.fit import MemoryFit
-from profhooks.render.text.blocks import Block, Heading, Table
-from profhooks.units import format_bytes
+from profhooks.render.text.blocks import Block, Heading, Table, as_text
+from profhooks.units import format_bytes, printable
+
+_DIFFERENCES_SHOWN = 10
 
 
 def fit_blocks(fit: MemoryFit, batch_size: int | None, top: int) -> list[Block]:
@@ -32,9 +32,18 @@ def fit_blocks(fit: MemoryFit, batch_size: int | None, top: int) -> list[Block]:
     return blocks + ([Heading("Warnings"), *(f"- {warning}" for warning in fit.warnings)] if fit.warnings else [])
 
 
-def comparison_blocks(
-    estimated_bytes: int, measured_bytes: int, differences: Sequence[Difference], top: int
-) -> list[Block]:
+def estimate_text(estimate: MemoryEstimate) -> str:
+    lines = []
+    for device, peak_bytes in estimate.peak_bytes.items():
+        lines.append(f"Peak usage for device {device}: {peak_bytes} bytes")
+        lines += [f"  {printable(t.op)}:{t.slot} uses {t.bytes} bytes" for t in estimate.tensors[device]]
+    if estimate.measured_bytes is not None:
+        lines += ["", as_text(_comparison_blocks(estimate, estimate.measured_bytes, _DIFFERENCES_SHOWN))]
+    return "\n".join([*lines, "", *estimate.warnings])
+
+
+def _comparison_blocks(estimate: MemoryEstimate, measured_bytes: int, top: int) -> list[Block]:
+    estimated_bytes, differences = max(estimate.peak_bytes.values()), estimate.differences
     rows = [(op, format_bytes(estimated), format_bytes(measured)) for op, estimated, measured in differences[:top]]
     off = f" ({estimated_bytes / measured_bytes - 1:+.0%})" if measured_bytes else ""
     return [

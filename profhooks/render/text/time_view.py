@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from typing import Iterable, Sequence
 
-from profhooks.analysis.overview import Group, Overview
-from profhooks.analysis.result import Finding, run_label
-from profhooks.analysis.time.analysis import OpTime, TimeAnalysis
+from profhooks.analysis.findings.finding import Finding
+from profhooks.analysis.groups import Group
+from profhooks.analysis.one_step import TimeAnalysis
+from profhooks.analysis.overview import Overview
+from profhooks.analysis.result import run_label
+from profhooks.analysis.time.analysis import OpTime, StepTime
 from profhooks.render.text.blocks import Block, Heading, Table
 from profhooks.trace.devices import short_device
 from profhooks.units import format_bytes, format_count, format_share, format_us, plural
@@ -24,8 +27,12 @@ def step_name(step: int | None) -> str:
     return "an unnumbered step" if step is None else f"step {step}"
 
 
+def finding_line(finding: Finding) -> str:
+    return f"{finding.kind}: {finding.message} Try: {finding.advice}"
+
+
 def findings_blocks(findings: Sequence[Finding]) -> list[Block]:
-    lines = [f"- {finding.kind}: {finding.message} Try: {finding.advice}" for finding in findings]
+    lines = [f"- {finding_line(finding)}" for finding in findings]
     return [Heading("Findings"), *(lines or ["None."])]
 
 
@@ -87,7 +94,7 @@ def _warning_blocks(warnings: Iterable[str]) -> list[Block]:
     return [Heading("Warnings"), *lines] if lines else []
 
 
-def _step_blocks(analysis: TimeAnalysis, top: int) -> list[Block]:
+def _step_blocks(analysis: StepTime, top: int) -> list[Block]:
     share = format_share(analysis.uncovered_us / analysis.wall_us if analysis.wall_us else None)
     blocks: list[Block] = [f"No op covers {format_us(analysis.uncovered_us)} ({share})."]
     if analysis.gpu_kernels:
@@ -126,7 +133,7 @@ def _op_details(op: OpTime | None) -> tuple[str, ...]:
     return short_source(op.source), format_count(op.flops_per_sec) if op.flops_per_sec else "", op.type
 
 
-def group_table(group: Group, typical: TimeAnalysis, by: str, top: int, shallow: bool = False) -> list[Block]:
+def group_table(group: Group, typical: StepTime, by: str, top: int, shallow: bool = False) -> list[Block]:
     totals = group.ops if by == "op" else getattr(group, f"by_{by}")
     if by == "scope" and shallow:
         totals = [total for total in totals if total.name.count("/") <= SHALLOW_SCOPE_SLASHES]

@@ -27,14 +27,13 @@ function showAnswer() {
     group.slowest && card("slowest-op", "Slowest op", formatUs(group.slowest.median_us), group.slowest.name),
   ]);
   fill(byId("findings"), {}, report.findings.map((finding) => {
-    const target = ["memory_growth", "straggler"].includes(finding.kind) ? "history" : "step";
     const onclick = async () => {
       if (finding.trace in report.details) await selectTrace(finding.trace);
       timeline.mark(finding.ops);
     };
     const kind = finding.kind.replaceAll("_", " ").replace(/^cpu/, "CPU").replace(/^./, (first) => first.toUpperCase());
     return element("div", { class: "finding" },
-      element("p", {}, element("strong", {}, `${kind}. `), `${finding.message} `, element("a", { href: `#${target}`, onclick }, "See the evidence")),
+      element("p", {}, element("strong", {}, `${kind}. `), `${finding.message} `, element("a", { href: `#${finding.section}`, onclick }, "See the evidence")),
       element("p", { class: "note" }, `Try: ${finding.advice}`));
   }));
   if (!report.findings.length) {

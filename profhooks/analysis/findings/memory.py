@@ -1,0 +1,29 @@
+"""Findings about memory."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from profhooks.analysis.findings.finding import Diagnosis, Finding, View
+from profhooks.analysis.findings.rules import Facts, rule
+from profhooks.analysis.memory.growth import steady_growth
+from profhooks.units import format_bytes
+
+
+@rule
+def memory_growth(facts: Facts) -> Iterator[Diagnosis]:
+    for growth in steady_growth(facts.memory_samples):
+        task, rate, last_step = growth.task, growth.bytes_per_step, growth.last_step
+        message = (
+            f"Memory in {growth.measured}{' of ' + task if task else ''} grows by {format_bytes(rate)} a step "
+            f"({rate:,.0f} bytes), from step {growth.first_step} to {last_step}."
+        )
+        if growth.op:
+            message += f" What {growth.op} allocates is never freed."
+        advice = (
+            "Look for a queue, table or variable that gains an element each step, results kept in a Python list, "
+            "or ops added to the graph inside the loop (graph.finalize() exposes those)."
+        )
+        finding = Finding("memory_growth", message, advice, (growth.op,) if growth.op else (), last_step, task, rate)
+        traces = (index for index, step in enumerate(facts.symptoms) if (step.step, step.task) == (last_step, task))
+        yield Diagnosis(finding, View.ALL_STEPS, next(traces, None))

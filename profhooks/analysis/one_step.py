@@ -1,0 +1,23 @@
+"""`analyze_time`: one step's figures together with the findings drawn from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from profhooks.analysis.findings.diagnose import findings_in
+from profhooks.analysis.findings.finding import Finding
+from profhooks.analysis.findings.rules import Facts
+from profhooks.analysis.result import Result
+from profhooks.analysis.time.analysis import StepTime, measure_time
+from profhooks.trace.trace import Trace
+
+
+@dataclass(frozen=True)
+class TimeAnalysis(StepTime, Result):
+    findings: tuple[Finding, ...]
+
+
+def analyze_time(trace: Trace) -> TimeAnalysis:
+    """Time by op, type, scope and device, the critical path, and findings. An unknown figure is None."""
+    time = measure_time(trace)
+    return TimeAnalysis(**vars(time), findings=findings_in(Facts([time.symptoms])))

@@ -1,0 +1,70 @@
+"""What `--csv` prints. Users' programs read these columns, so each header is written out."""
+
+from __future__ import annotations
+
+import csv
+import io
+from typing import Iterable, Iterator, Sequence, Union
+
+from profhooks.analysis.memory.analysis import AllocatorMemory, MemoryAnalysis
+from profhooks.analysis.time.analysis import StepTime
+from profhooks.render.text.memory_view import tensor_text
+
+Cell = Union[str, float, None]
+
+_OP_TIME_HEADER = (
+    *("name", "type", "device", "count", "total_us", "dispatch_us"),
+    *("phase", "source", "flops", "flops_per_sec"),
+)
+
+
+def time_csv(analyses: Iterable[StepTime], by: str) -> str:
+    header = _OP_TIME_HEADER if by == "op" else ("name", "total_us")
+    rows = ((time.step, time.task, " ".join(time.fetches), *row) for time in analyses for row in _time_rows(time, by))
+    return _as_csv(("step", "task", "fetches", *header), rows)
+
+
+def _time_rows(time: StepTime, by: str) -> Iterator[tuple[Cell, ...]]:
+    if by == "op":
+        for op in time.ops:
+            yield (
+                *(op.name, op.type, op.device, op.count, op.total_us, op.dispatch_us),
+                *(op.phase, op.source, op.flops, op.flops_per_sec),
+            )
+    else:
+        for total in {"type": time.by_type, "scope": time.by_scope, "phase": time.by_phase}[by]:
+            yield total.name, total.total_us
+
+
+def memory_csv(analyses: Iterable[MemoryAnalysis], by: str) -> str:
+    header = ("op", "bytes", "tensor", "role", "source") if by == "op" else (by, "bytes")
+    rows = (
+        (memory.step, memory.task, allocator.label, *row)
+        for memory in analyses
+        for allocator in memory.allocators
+        for row in _memory_rows(allocator, by)
+    )
+    return _as_csv(("step", "task", "allocator", *header), rows)
+
+
+def _memory_rows(allocator: AllocatorMemory, by: str) -> Iterator[tuple[Cell, ...]]:
+    if by == "op":
+        for held in allocator.at_peak:
+            yield held.op, held.bytes, tensor_text(held.dtype, held.shape), held.role, held.source
+    else:
+        for total in {"role": allocator.by_role, "scope": allocator.by_scope}[by]:
+            yield total.name, total.bytes
+
+
+def _as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
+    """Unknown values are empty cells."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows([_never_a_formula(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _never_a_formula(cell: Cell) -> Cell:
+    # A spreadsheet runs text that starts with one of these, unless a quote comes first.
+    return "'" + cell if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -1,0 +1,124 @@
+"""`profhooks summary --json`."""
+
+from __future__ import annotations
+
+from profhooks.analysis.groups import Group, Spread, TypicalTime
+from profhooks.analysis.overview import Overview
+from profhooks.analysis.time.analysis import DeviceTime, OpTime, StepTime, TimeTotal, Transfer
+from profhooks.analysis.time.critical_path import CriticalPath
+from profhooks.render.json_output.common import Json, finding_json
+
+
+def summary_json(overview: Overview) -> Json:
+    return {
+        "traces": [_trace(each) for each in overview.traces],
+        "groups": [_group(each) for each in overview.groups],
+        "findings": [finding_json(each) for each in overview.findings],
+    }
+
+
+def _trace(time: StepTime) -> Json:
+    return {
+        "step": time.step,
+        "task": time.task,
+        "fetches": time.fetches,
+        "wall_us": time.wall_us,
+        "run_wall_us": time.run_wall_us,
+        "untraced_step_us": time.untraced_step_us,
+        "examples_per_sec": time.examples_per_sec,
+        "uncovered_us": time.uncovered_us,
+        "input_wait_us": time.input_wait_us,
+        "transfer_wait_us": time.transfer_wait_us,
+        "gpu_kernels": time.gpu_kernels,
+        "gpu_kernel_us": time.gpu_kernel_us,
+        "devices": [device_json(each) for each in time.devices],
+        "ops": [_op(each) for each in time.ops],
+        "by_type": [_total(each) for each in time.by_type],
+        "by_scope": [_total(each) for each in time.by_scope],
+        "by_phase": [_total(each) for each in time.by_phase],
+        "transfers": [_transfer(each) for each in time.transfers],
+        "critical_path": _critical_path(time.critical_path),
+        "parameters": time.parameters,
+        "flops": time.flops,
+        "flops_per_sec": time.flops_per_sec,
+        "warnings": time.warnings,
+    }
+
+
+def device_json(device: DeviceTime) -> Json:
+    return {
+        "name": device.name,
+        "busy_us": device.busy_us,
+        "busy_share": device.busy_share,
+        "idle_share": device.idle_share,
+    }
+
+
+def _op(op: OpTime) -> Json:
+    return {
+        "name": op.name,
+        "type": op.type,
+        "device": op.device,
+        "count": op.count,
+        "total_us": op.total_us,
+        "dispatch_us": op.dispatch_us,
+        "phase": op.phase,
+        "source": op.source,
+        "flops": op.flops,
+        "flops_per_sec": op.flops_per_sec,
+    }
+
+
+def _total(total: TimeTotal) -> Json:
+    return {"name": total.name, "total_us": total.total_us}
+
+
+def _transfer(transfer: Transfer) -> Json:
+    return {
+        "name": transfer.name,
+        "type": transfer.type,
+        "device": transfer.device,
+        "route": transfer.route,
+        "count": transfer.count,
+        "total_us": transfer.total_us,
+        "bytes": transfer.bytes,
+    }
+
+
+def _critical_path(path: CriticalPath) -> Json:
+    return {
+        "total_us": path.total_us,
+        "ops": path.ops,
+        "transfer_us": path.transfer_us,
+        "unknown_because": path.unknown_because,
+    }
+
+
+def _group(group: Group) -> Json:
+    return {
+        "label": group.label,
+        "fetches": group.fetches,
+        "task": group.task,
+        "steps": group.steps,
+        "wall_us": spread_json(group.wall_us),
+        "untraced_step_us": group.untraced_step_us,
+        "examples_per_sec": group.examples_per_sec,
+        "ops": [typical_time_json(each) for each in group.ops],
+        "by_type": [typical_time_json(each) for each in group.by_type],
+        "by_scope": [typical_time_json(each) for each in group.by_scope],
+        "by_phase": [typical_time_json(each) for each in group.by_phase],
+    }
+
+
+def spread_json(spread: Spread) -> Json:
+    return {
+        "median": spread.median,
+        "lower_quartile": spread.lower_quartile,
+        "upper_quartile": spread.upper_quartile,
+        "lowest": spread.lowest,
+        "highest": spread.highest,
+    }
+
+
+def typical_time_json(time: TypicalTime) -> Json:
+    return {"name": time.name, "median_us": time.median_us, "lowest_us": time.lowest_us, "highest_us": time.highest_us}
