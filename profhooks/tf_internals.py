@@ -1,0 +1,179 @@
+"""Every private TensorFlow name that profhooks relies on, and the one way that it patches anything.
+
+Each holds for TensorFlow 1.15 to 2.22 unless it says otherwise, and tests/test_tf_internals.py notices when one goes.
+Callers treat an error from here as a reason to stop profiling. TensorFlow is imported only inside functions.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from typing import Any, Callable, Iterator
+
+# A MonitoredSession runs a dictionary: its caller's fetches under this key, and each hook's under that hook.
+CALLERS_FETCHES = "caller"
+# The collection of the op that hooks fetch to read the global step.
+GLOBAL_STEP_READS = "global_step_read_op_cache"
+
+
+class Patch:
+    """Until `undo`, sends each call of a class's or an object's method to `around(original, *arguments)`."""
+
+    def __init__(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
+        self._owner, self._name, self._is_undone = owner, name, False
+        self._replaced = vars(owner).get(name)
+        found = getattr(owner, name)
+        # An object's class may be patched later, so a method that comes from there is looked up at each call.
+        is_fixed = isinstance(owner, type) or self._replaced is not None
+
+        @functools.wraps(found)
+        def patched(*arguments: Any, **keywords: Any) -> Any:
+            original = found if is_fixed else getattr(type(owner), name).__get__(owner)
+            return original(*arguments, **keywords) if self._is_undone else around(original, *arguments, **keywords)
+
+        self._patched = patched
+        vars(patched)["_profhooks_patch"] = self
+        setattr(owner, name, patched)
+
+    def undo(self) -> None:
+        """If someone has wrapped the method since, their wrapper calls this one, which stays and passes calls on."""
+        self._is_undone = True
+        patch: Patch | None = self
+        while patch and patch._is_undone and vars(self._owner).get(self._name) is patch._patched:
+            if patch._replaced is None:
+                delattr(self._owner, self._name)
+            else:
+                setattr(self._owner, self._name, patch._replaced)
+            patch = getattr(patch._replaced, "_profhooks_patch", None)
+
+
+# Sessions
+
+
+def base_session() -> Any:
+    """The class of `run`, `close` and `make_callable` for every kind of session."""
+    from tensorflow.python.client.session import BaseSession
+
+    return BaseSession
+
+
+def patch_callables_from_options(around: Callable[..., Any]) -> Patch:
+    """Graph-mode Keras runs sessions through these, which take a `CallableOptions`."""
+    return Patch(base_session(), "_make_callable_from_options", around)
+
+
+def only_parses_metadata(run: Callable[..., Any]) -> bool:
+    """Whether this is TensorFlow's own `run`, which calls nothing but `ParseFromString` on a `RunMetadata`."""
+    return getattr(run, "__module__", "").endswith("python.client.session") and not hasattr(run, "__wrapped__")
+
+
+def session_config(session: Any) -> Any:
+    """The session's `ConfigProto`, or None."""
+    return getattr(session, "_config", None)
+
+
+def calling_monitored_session() -> Any:
+    """The object inside a MonitoredSession that is calling its hooks on this thread, or None."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "_call_hook_before_run":
+        frame = frame.f_back
+    return frame and frame.f_locals["self"]
+
+
+def hooks_of(monitored: Any) -> list[Any]:
+    return monitored._hooks
+
+
+def on_service_thread() -> bool:
+    """Whether this is one of TensorFlow's queue-runner or Supervisor threads."""
+    import tensorflow as tf
+
+    thread = threading.current_thread()
+    owner = getattr(getattr(thread, "_target", None), "__self__", None)
+    return isinstance(thread, tf.compat.v1.train.LooperThread) or isinstance(owner, tf.compat.v1.train.QueueRunner)
+
+
+# Graphs
+
+
+def op_frames(op: Any) -> Iterator[tuple[str, int]]:
+    """The file and line of each call that led to `op`, innermost first."""
+    # The public `traceback` reads source text on 1.x, and is ten times slower.
+    stack = getattr(op, "_traceback", None) or op.traceback or ()
+    frames = stack.get_user_frames() if hasattr(stack, "get_user_frames") else stack
+    for position in range(len(frames) - 1, -1, -1):
+        frame = frames[position]
+        yield (frame[0], frame[1]) if isinstance(frame, tuple) else (frame.filename, frame.lineno)
+
+
+def grappler_peak_memory(meta_graph: Any, named_device: Any) -> dict[str, Any]:
+    """For each device, its peak and the tensors alive at it, as Grappler estimates them."""
+    from tensorflow.python.grappler import cluster, item
+
+    virtual = cluster.Cluster(devices=[named_device])
+    try:
+        return virtual.DeterminePeakMemoryUsage(item.Item(meta_graph))
+    finally:
+        virtual.Shutdown()
+
+
+# Keras
+
+
+def accept_tensor_logs(callback: Any) -> None:
+    """Keras 2 would otherwise turn each batch's logs into NumPy for this callback, which waits for the device."""
+    callback._supports_tf_logs = True
+
+
+# The profiler
+
+
+def is_profiler_free() -> bool:
+    import tensorflow as tf
+
+    # These two hold the profiler that Python code started.
+    modules = [sys.modules.get(f"tensorflow.python.{name}") for name in ("profiler.profiler_v2", "eager.profiler")]
+    if any(getattr(module, "_profiler", None) is not None for module in modules):
+        return False
+    if tuple(map(int, tf.__version__.split(".")[:2])) < (2, 3):
+        return True  # There is no way to try.
+    from tensorflow.python.profiler.internal import _pywrap_profiler
+
+    # A profiler server, or another thread's run, shows only by trying.
+    probe = _pywrap_profiler.ProfilerSession()
+    try:
+        probe.start("", {"host_tracer_level": 0, "python_tracer_level": 0, "device_tracer_level": 0})
+        probe.stop()
+    except tf.errors.OpError:
+        return False
+    return True
+
+
+def cuda_version() -> str:
+    """1.x only."""
+    from tensorflow.python.platform import build_info
+
+    return getattr(build_info, "cuda_version_number", "10.0")
+
+
+# Allocators
+
+
+@functools.lru_cache(maxsize=None)
+def _private_context(config: bytes) -> Any:
+    from tensorflow.python import pywrap_tfe
+
+    options = pywrap_tfe.TFE_NewContextOptions()
+    try:
+        pywrap_tfe.TFE_ContextOptionsSetConfig(options, config)
+        return pywrap_tfe.TFE_NewContext(options)
+    finally:
+        pywrap_tfe.TFE_DeleteContextOptions(options)
+
+
+def memory_info(device: str, config: bytes) -> dict[str, int]:
+    """`get_memory_info` without starting the global eager context, which fixes thread and GPU settings. From 2.5."""
+    from tensorflow.python import pywrap_tfe
+
+    return pywrap_tfe.TFE_GetMemoryInfo(_private_context(config), device)
