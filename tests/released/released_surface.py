@@ -8,6 +8,7 @@ import csv
 import inspect
 import io
 import json
+import re
 import runpy
 import sys
 import tempfile
@@ -147,7 +148,7 @@ def attribute_facts(value, path):
 
 
 def signature_facts(function, path):
-    """Options behind `**keywords` are not seen here; the tests of recording pass each of them."""
+    """Options behind `**keywords` are not seen here; test_released_programs.py passes each of them."""
     parameters = inspect.signature(function.__init__ if inspect.isclass(function) else function).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name != "self"]
     facts = {f"{path} requires ({', '.join(p.name for p in named if p.default is p.empty)})"}
@@ -253,6 +254,10 @@ def stored_records(inputs):
                 facts |= json_facts(record, pattern)
     patterns = ("trace-3.pb", "graph-*.pb", "timeline-3.json", "tensorboard/*/events.out.tfevents.*")
     facts |= {pattern for pattern in patterns if any(folder.glob(pattern))}
+    for path in folder.glob("tensorboard/*/*"):
+        for event in tf.train.summary_iterator(str(path)):
+            tags = [re.sub("bytes/.+", "bytes/<allocator>", value.tag) for value in event.summary.value]
+            facts |= {f"TensorBoard has {name}" for name in (event.WhichOneof("what"), *tags)}
     # Whether these are known depends on TensorFlow's version, its allocator and the system.
     optional = ("bytes_in_use:", "resident_bytes:", "rss_bytes:")
     return {fact for fact in facts if not any(name in fact for name in optional)}

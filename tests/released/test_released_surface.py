@@ -13,8 +13,3 @@ def test_nothing_released_is_lost(part, released_inputs):
     facts = released_surface.PARTS[part](released_inputs)
     lost = [fact for fact in PINNED[part] if fact not in facts]
     assert not lost, "\n".join(lost)
-
-
-@pytest.fixture(scope="module")
-def released_inputs(tmp_path_factory):
-    return released_surface.write_inputs(tmp_path_factory.mktemp("inputs"))
