@@ -92,12 +92,22 @@ def test_plots(folder, tmp_path, command):
         "report {} -o {}",
         "run --output-dir {} missing.py",
         "run --output-dir {}",
+        "run --output-dir {}/trace-0.pb {}/trace-0.pb",
+        "run --output-dir {} --every-n-steps 2 --every-n-secs 2 {}/trace-0.pb",
+        "predict 0={} 2={}",
+        "predict {} --device cores=many",
     ],
 )
 def test_bad_usage_is_one_line(folder, command, monkeypatch, line):
     monkeypatch.setattr(sys, "path", sys.path[:])
     status, output, errors = command(*line.replace("{}", str(folder)).split())
     assert (status, output, errors.count("\n")) == (2, "", 1)
+
+
+def test_a_fault_of_ours_is_not_called_bad_input(folder, command, monkeypatch):
+    monkeypatch.setattr("profhooks.cli.summary.overview_of", lambda traces: max([]))
+    with pytest.raises(ValueError, match="empty"):
+        command("summary", folder)
 
 
 def test_progress_shows_on_a_terminal_only(folder, command, monkeypatch):

@@ -1,0 +1,72 @@
+import pickle
+
+import synthetic
+from synthetic import op
+
+import profhooks
+from profhooks.analysis.findings import diagnose, rules
+from profhooks.analysis.findings.finding import Diagnosis, Finding, View
+from profhooks.analysis.overview import overview_of
+from profhooks.render.report.data import report_data
+
+
+def waiting(wait_us, step=None, **info):
+    return synthetic.trace([op("next", 0, wait_us, "IteratorGetNext"), op("work", wait_us, 10_000)], step, **info)
+
+
+def evidence(traces):
+    findings = report_data(traces, overview_of(traces), 0)["findings"]
+    return [(finding["kind"], finding["section"], finding["trace"]) for finding in findings]
+
+
+def test_the_evidence_is_the_median_trace_even_with_no_step_numbers():
+    assert evidence([waiting(us) for us in (90_000, 20_000, 40_000)]) == [("input_bound", "step", 2)]
+
+
+def test_train_ops_with_the_same_figures_each_have_their_own_evidence():
+    traces = [waiting(20_000, 5, fetches=(name,)) for name in ("critic", "generator")]
+    assert evidence(traces) == [("input_bound", "step", 0), ("input_bound", "step", 1)]
+    assert [finding.message.split(":")[0] for finding in overview_of(traces).findings] == ["critic", "generator"]
+
+
+def test_a_straggler_points_at_its_own_train_op():
+    traces = [
+        waiting(20_000, 1, fetches=("loss",), task="worker:1"),
+        waiting(20_000, 1, fetches=("train",), task="worker:0"),
+        waiting(90_000, 1, fetches=("train",), task="worker:1"),
+    ]
+    assert evidence(traces)[-1] == ("straggler", "history", 2)
+
+
+def test_findings_inside_a_step_come_first_then_stragglers_then_growth():
+    def leaking(step, task, work_us):
+        rows = [op("work", 0, work_us, records=[(1, 2**20)], in_use=(step + 1) * 2**20)]
+        return synthetic.trace(rows, step, task=task)
+
+    traces = [leaking(0, "worker:0", 2000), *(leaking(step, "worker:1", 9000) for step in range(5))]
+    assert evidence(traces) == [
+        ("dominant_op", "step", 0),
+        ("dominant_op", "step", 3),
+        ("straggler", "history", 3),
+        ("memory_growth", "history", 5),
+    ]
+
+
+def test_a_new_rule_needs_no_other_edit(monkeypatch, tmp_path, command):
+    registered = list(rules.RULES)
+    for module in (rules, diagnose):
+        monkeypatch.setattr(module, "RULES", registered)
+
+    @rules.rule
+    def last_trace(facts):
+        yield Diagnosis(Finding("last_trace", "It is last.", "Wait."), View.ALL_STEPS, len(facts.symptoms) - 1)
+
+    traces = [waiting(20_000, step) for step in (1, 2)]
+    assert evidence(traces)[-1] == ("last_trace", "history", 1)
+    assert profhooks.analyze_time(traces[0]).findings[-1].kind == "last_trace"
+    assert "last_trace: It is last. Try: Wait." in command("summary", synthetic.save(tmp_path, traces))[1]
+
+
+def test_a_result_shows_its_findings_in_a_notebook_after_pickling():
+    time = pickle.loads(pickle.dumps(profhooks.analyze_time(waiting(30_000))))
+    assert "input_bound: 75% of the step" in time._repr_html_()
