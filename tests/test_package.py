@@ -119,7 +119,7 @@ def test_reading_and_commands_do_not_load_tensorflow(tmp_path):
 
 
 def test_every_public_name_resolves_and_is_visible_to_type_checkers():
-    for_checkers = re.findall(r"import \w+ as (\w+)", (support.ROOT / "profhooks" / "__init__.py").read_text())
+    for_checkers = re.findall(r"import (\w+) as \1", (support.ROOT / "profhooks" / "__init__.py").read_text())
     assert sorted(for_checkers) == sorted(profhooks.__all__)
     assert all(callable(getattr(profhooks, name)) for name in profhooks.__all__)
     with pytest.raises(AttributeError):

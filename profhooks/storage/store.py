@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import math
 import os
 from typing import Any
 
@@ -64,9 +65,15 @@ def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
     return [path, sidecar_path]
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return float(text)
+
+
 def read_versioned(data: bytes, path: str) -> dict[str, Any]:
     try:
-        record = json.loads(data)
+        record = json.loads(data, parse_float=_finite, parse_constant=_finite)
         is_newer = record["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise TraceError(f"{path} is damaged ({error!r}); restore it or delete it") from error
@@ -105,7 +112,7 @@ def _load_graph(stem: str) -> GraphInfo | None:
         files.size_bytes(stem + ".pb")
         variables = [Variable(*(entry[field] for field in Variable._fields)) for entry in record["variables"]]
         sources = {name: line for line, names in record["sources"].items() for name in names}
-    except (OSError, KeyError, TraceError) as error:
+    except (OSError, KeyError, TypeError, AttributeError, TraceError) as error:
         warn_unreadable(error)
         return None
     proto_path = stem + ".pb" if files.is_remote(stem) else os.path.abspath(stem + ".pb")
