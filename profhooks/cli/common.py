@@ -41,11 +41,18 @@ def checking_arguments() -> Iterator[None]:
         raise InputError(str(error)) from error
 
 
+def int64(text: str) -> int:
+    """TensorFlow holds sizes and counts in 64 bits."""
+    if int(text) >= 2**63:
+        raise ValueError(f"{text} is too large; the limit is {2**63 - 1}")
+    return int(text)
+
+
 @argument_type
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ValueError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)
+    return int64(text)
 
 
 @argument_type

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     except TraceError:
         if not records or arguments.plot:
             raise
-        traces = []  # MemoryStatsHook's records alone can show a leak.
+        traces = []  # With no trace, MemoryStatsHook's records can still show a leak.
     samples = [sample for record in records for sample in polled_samples(record)]
     analyses = []
     for trace in common.one_at_a_time(traces):

@@ -25,14 +25,14 @@ def _input_shape(text: str) -> tuple[str, list[int]]:
     name, _, dims = text.rpartition("=")
     if not name or not re.fullmatch(r"([0-9]+(,[0-9]+)*)?", dims):
         raise ValueError(f"{text!r} is not NAME=SIZE,SIZE,...; for a scalar write NAME=")
-    return name, [int(size) for size in dims.split(",") if size]
+    return name, [common.int64(size) for size in dims.split(",") if size]
 
 
 def _device(text: str) -> dict[str, int | str]:
     fields = dict(part.partition("=")[::2] for part in text.split(","))
     for name in ("frequency_mhz", "cores"):
-        if not fields.get(name, "1").isdecimal():
-            raise ValueError(f"{name} must be a whole number, not {fields[name]!r}")
+        if name in fields:
+            common.positive_int(fields[name])  # Raises if it is not one.
     return {name: int(value) if value.isdecimal() and name != "name" else value for name, value in fields.items()}
 
 
@@ -72,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     graph.add_argument(
         "--device",
-        type=common.argument_type(_device),
+        type=_device,
         metavar="FIELDS",
         help="such as type=GPU,frequency_mhz=1582,cores=3584,architecture=8",
     )

@@ -95,13 +95,18 @@ def test_plots(folder, tmp_path, command):
         "run --output-dir {}/trace-0.pb {}/trace-0.pb",
         "run --output-dir {} --every-n-steps 2 --every-n-secs 2 {}/trace-0.pb",
         "predict 0={} 2={}",
-        "predict {} --device cores=many",
     ],
 )
 def test_bad_usage_is_one_line(folder, command, monkeypatch, line):
     monkeypatch.setattr(sys, "path", sys.path[:])
     status, output, errors = command(*line.replace("{}", str(folder)).split())
     assert (status, output, errors.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize("flag", ["--batch-size={}", "--input-shape=x={},4", "--device=cores={}", "--device=cores=x{}"])
+def test_a_number_that_tensorflow_cannot_hold_is_bad_usage(command, flag):
+    status, _, errors = command("predict", "model.meta", flag.format(2**63))
+    assert status == 2 and str(2**63) in errors
 
 
 def test_a_fault_of_ours_is_not_called_bad_input(folder, command, monkeypatch):

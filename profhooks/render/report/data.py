@@ -29,7 +29,7 @@ from profhooks.units import format_bytes, plural
 _DETAIL_BUDGET_BYTES = 8_000_000
 _MOST_DETAILED_TRACES = 24
 _MOST_POINTS = 2000
-_MOST_ROWS = 120_000  # Of slices, ops and tensors in one trace.
+_MOST_ROWS = 120_000  # For each of one trace's timeline, op table and tensor table.
 _MOST_LANES = 16
 _SECTION_IDS = {View.ONE_STEP: "step", View.ALL_STEPS: "history"}  # In assets/report.html.
 
