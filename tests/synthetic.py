@@ -65,6 +65,58 @@ def gpu_rows(layout, base_us=EPOCH_US):
     return rows
 
 
+def xplane(events):
+    """An XPlane's bytes, from (plane, line, name, start_us, duration_us, stats). Field numbers are xplane.proto's."""
+    planes = {}
+    for plane, line, *event in events:
+        planes.setdefault(plane, {}).setdefault(line, []).append(event)
+    return b"".join(_field(1, _plane(name, lines)) for name, lines in planes.items())
+
+
+def _plane(plane_name, lines):
+    ids = {}  # Events and stats can share one list of names.
+    data = _field(2, plane_name)
+    for number, (line_name, events) in enumerate(lines.items(), 1):
+        line = _field(1, number) + _field(2, line_name) + _field(3, EPOCH_US * 1000)
+        for name, start_us, duration_us, stats in events:
+            event = _field(1, ids.setdefault(name, len(ids) + 1))
+            event += _field(2, start_us * 10**6) + _field(3, duration_us * 10**6)
+            for key, value in stats.items():
+                stat = _field(1, ids.setdefault(key, len(ids) + 1)) + _field(4 if isinstance(value, int) else 5, value)
+                event += _field(4, stat)
+            line += _field(4, event)
+        data += _field(3, line)
+    entries = [_field(1, number) + _field(2, _field(2, name)) for name, number in ids.items()]
+    return data + b"".join(_field(4, entry) + _field(5, entry) for entry in entries)
+
+
+def _field(number, value):
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    data = value.encode() if isinstance(value, str) else value
+    return _varint(number << 3 | 2) + _varint(len(data)) + data
+
+
+def _varint(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
+
+
+def xplane_events(step, at_us=0):
+    """One op with a 900 us kernel, a 512-byte output above 1,000 resident bytes, and a copy of 64 bytes."""
+    buffer = {"allocator_name": "GPU_0_bfc", "allocation_bytes": 512, "addr": 8}
+    output = {"tf_op": "dense", "region_type": "output", "shape": "[8,16]", "data_type": 1, "bytes_allocated": 1512}
+    copy = {"tf_op": "edge_3_x", "memcpy_details": "kind_src:pinned size:64"}
+    return [
+        ("/host:CPU", "main", "train", at_us, 1000, {"step_num": step}),
+        ("/host:CPU", "compute", "dense:MatMul", at_us + 10, 5, {}),
+        ("/host:CPU", "compute", "MemoryAllocation", at_us + 11, 0, {**buffer, **output}),
+        ("/host:CPU", "compute", "MemoryDeallocation", at_us + 30, 0, buffer),
+        ("/host:CPU", "tf_data_worker", "parse:DecodeRaw", at_us + 12, 7, {}),
+        ("/device:GPU:0", "Stream #1", "sgemm", at_us + 20, 900, {"tf_op": "dense:MatMul"}),
+        ("/device:GPU:0", "Stream #2", "MemcpyH2D", at_us + 16, 3, copy),
+    ]
+
+
 def save(folder, traces):
     sink = profhooks.RunMetadataSink(folder)
     for each in traces:

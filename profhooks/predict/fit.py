@@ -17,8 +17,8 @@ from profhooks.analysis.result import Result
 from profhooks.checks import InputError, whole_number
 from profhooks.predict import size_laws
 from profhooks.predict.size_laws import Law
+from profhooks.trace.details import Output
 from profhooks.trace.rows import OP
-from profhooks.trace.table import Output
 from profhooks.trace.trace import Trace, TraceError, require_trace
 from profhooks.units import format_bytes, parse_bytes
 
@@ -235,7 +235,7 @@ def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int
     if len(sizes) == len(samples) and own.peak.name == "cpu":  # Its records are the requests themselves.
         return size_laws.of_series(batches, sizes)
     table = own.trace.table
-    producers = filter(None, (table.producer(owner, text) for text in table.rows[owner].inputs.split(", ")))
+    producers = filter(None, (table.producer(owner, name) for name in table.rows[owner].inputs))
     tensors = [(key, out.slot) for out in own.outputs[owner]] + [(own.keys[at], slot) for at, slot in producers]
     neighbours = list(
         filter(None, (_tensor_law(samples, made_by, slot) for made_by, slot in tensors if slot is not None))

@@ -8,8 +8,8 @@ from typing import NamedTuple, Sequence
 import numpy as np
 from numpy.polynomial import polynomial
 
+from profhooks.trace.details import Output
 from profhooks.trace.graph import element_count
-from profhooks.trace.table import Output
 
 _CHUNK_ROUNDING_BYTES = 256
 _WORKSPACE_RATIO = 16

@@ -13,7 +13,7 @@ import tensorflow as tf
 from profhooks import files
 from profhooks.recording.pacer import Pacer, clock
 from profhooks.recording.recorder import Recorder
-from profhooks.trace import xplane
+from profhooks.trace.trace import Trace
 
 # Left in a profile by a function that was traced, or compiled by XLA, during it.
 _COLD_MARK = re.compile(rb"traced-(?:nonXla|xla)|HLO passes|Compiler::(?:Compile|RunBackend)")
@@ -110,4 +110,4 @@ class ProfiledSteps:
             self._pacer.defer(self._stream)
             return
         info = self._pacer.run_info(self._stream, run_secs)
-        self._recorder.submit(functools.partial(xplane.read_step, data, step), info, len(data))
+        self._recorder.submit(functools.partial(Trace.from_xplane, data, step), info, len(data))

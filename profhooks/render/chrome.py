@@ -132,7 +132,7 @@ class _Timeline:
         self, table: Table, indexes: Sequence[int], shift_us: int, worker: str | None, anchors: list[str]
     ) -> None:
         rows = table.columns if len(indexes) == table.count else table.columns.take(indexes)
-        kinds, names, types, inputs, devices, starts_us, durations_us, streams, _ = rows
+        kinds, names, types, inputs, devices, starts_us, durations_us, streams, *_ = rows
         kind = kinds[0]
         track = self._track(self._process(worker, devices[0]), track_name(kind, devices[0], streams[0]))
         starts_us = [start_us + shift_us for start_us in starts_us]
@@ -151,7 +151,8 @@ class _Timeline:
         if kind == COPY:
             details = '","bytes":', [json.dumps(table.copied_bytes(index)) for index in indexes], '},"dur":'
         else:
-            details = [text and '","inputs":"' for text in inputs], _escaped(inputs), '"},"dur":'
+            listed = list(map(", ".join, inputs))
+            details = [text and '","inputs":"' for text in listed], _escaped(listed), '"},"dur":'
         durations = {duration_us: f"{duration_us}," for duration_us in set(durations_us)}
         self._add_events(
             list(map(heads.__getitem__, types)),

@@ -7,7 +7,10 @@ from profhooks.trace.trace import Trace
 
 
 class RunMetadataSink(FolderSink):
-    """Writes the raw `RunMetadata` as `trace-<step>.pb`, or `.pbtxt` with `as_text=True`, for `load`."""
+    """Writes the raw `RunMetadata` as `trace-<step>.pb`, or `.pbtxt` with `as_text=True`, for `load`.
+
+    A trace from TensorFlow 2's profiler also keeps its XPlane, where xprof finds it.
+    """
 
     def __init__(self, output_dir: files.PathLike, *, as_text: bool = False) -> None:
         super().__init__(output_dir)

@@ -9,8 +9,9 @@ from typing import Any, Iterator
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import config_pb2, event_pb2, graph_pb2
 
+from profhooks.storage.formats import node_count
 from profhooks.trace import graph as graphs
-from profhooks.trace.trace import RunInfo, Trace, TraceError, row_count
+from profhooks.trace.trace import RunInfo, Trace, TraceError
 
 _HEADER = struct.Struct("<QI")  # A record's length, and the checksum of that length.
 _FOOTER_BYTES = 4
@@ -64,7 +65,7 @@ class EventReader:
                 self._graph_defs[run_folder] = event.graph_def
             for tag, data in _run_metadata_in(event):
                 run_metadata = config_pb2.RunMetadata.FromString(data)
-                if row_count(run_metadata):
+                if node_count(run_metadata):
                     # TensorFlow's ProfilerHook leaves the event's step at 0, and puts it in the tag.
                     in_tag = re.search(r"step\D?(\d{1,18})", tag)
                     step = event.step or (int(in_tag.group(1)) if in_tag else None)

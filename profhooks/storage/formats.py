@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from typing import Any
@@ -11,18 +10,11 @@ from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import config_pb2
 
-from profhooks.trace.trace import TraceError, row_count
+from profhooks.trace.trace import TraceError
 
 EMPTY_RUN = "it holds no step stats; record the run with trace_level=FULL_TRACE"
 _FOREIGN = "it is not a RunMetadata, StepStats, XPlane or event file"
 
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 # Comments, and the marker that newer protobuf puts before its debug text.
 _PREAMBLE = re.compile(r"(?:\s|#[^\n]*\n|goo\.gle/\w+)*")
 _TEXT_START = re.compile(
@@ -37,17 +29,11 @@ class NotATrace(TraceError):
 
 
 def decode_text(data: bytes) -> str:
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return data.decode(encoding, errors="replace")
-    if len(data) >= 8 and not any(data[1:8:2]) and all(data[0:8:2]):
-        return data.decode("utf-16-le", errors="replace")
-    if len(data) >= 8 and not any(data[0:8:2]) and all(data[1:8:2]):
-        return data.decode("utf-16-be", errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def node_count(run_metadata: Any) -> int:
+    return sum(len(device.node_stats) for device in run_metadata.step_stats.dev_stats)
 
 
 def _text_body(data: bytes) -> str:
@@ -83,7 +69,7 @@ def parse(data: bytes, form: str) -> Any:
         _parse_json(_text_body(data), run_metadata)
     else:
         run_metadata = _parse_binary(data, is_certain=form == "binary")
-    if not row_count(run_metadata):
+    if not node_count(run_metadata):
         raise TraceError(EMPTY_RUN)
     return run_metadata
 
@@ -97,7 +83,7 @@ def _parse_binary(data: bytes, is_certain: bool) -> Any:
             # The wrong message type can parse too, into nonsense.
             if consumed in (None, len(data)) and all(_is_name(row.device) for row in devices):
                 has_graph = any(graph.node for graph in run_metadata.partition_graphs)
-                if row_count(run_metadata) or has_graph or (is_certain and devices):
+                if node_count(run_metadata) or has_graph or (is_certain and devices):
                     return run_metadata
         except (DecodeError, UnicodeDecodeError):
             continue

@@ -16,8 +16,8 @@ from profhooks import files
 from profhooks.log import logger
 from profhooks.storage import events, formats, store
 from profhooks.storage.formats import NotATrace
-from profhooks.trace import xplane
-from profhooks.trace.trace import Trace, TraceError, row_count
+from profhooks.trace.trace import Trace, TraceError
+from profhooks.trace.xplane.profile import is_xplane, split_steps
 from profhooks.units import format_bytes, printable
 
 # For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
@@ -57,7 +57,7 @@ def load_with_progress(path: str, progress: Progress) -> list[Trace]:
         raise TraceError(_problem(path, error)) from None
 
     problems = []
-    for done, file_path in enumerate(sorted(paths, key=_natural_order)):
+    for done, file_path in enumerate(sorted(paths, key=_reading_order)):
         progress(done, len(paths))
         try:
             reader.read(file_path)
@@ -80,17 +80,20 @@ def _problem(path: str, error: Exception) -> str:
     return printable(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
 
 
-def _natural_order(path: str) -> list[Any]:
-    return [int(part) if position % 2 else part for position, part in enumerate(re.split(r"([0-9]+)", path))]
+def _reading_order(path: str) -> tuple[bool, list[Any]]:
+    """By name, with numbers as numbers. XPlanes come last, when it is known which belong to a stored trace."""
+    parts = re.split(r"([0-9]+)", path)
+    return path.endswith(store.XPLANE_SUFFIX), [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 class _Reader:
     def __init__(self) -> None:
-        self._sidecars = store.SidecarReader()
+        self._store = store.Reader()
         self._events = events.EventReader()
         self._from_files: list[Trace] = []
         self._from_events: list[tuple[Hashable, Trace]] = []
         self._in_files: set[Hashable] = set()
+        self._first_forms: dict[Hashable, str] = {}
 
     def in_step_order(self) -> list[Trace]:
         # The standard sinks save each trace twice. The copy among the events knows less.
@@ -98,31 +101,43 @@ class _Reader:
         return sorted(traces, key=lambda t: (t.step is None, t.step or 0, t.info.unix_time_secs or 0))
 
     def read(self, path: str) -> None:
+        if self._store.has_read_xplane(path):
+            return
         try:
             with _unzipped(path) as (stream, head, size_bytes):
                 if events.is_event_file(head):
                     self._read_events(stream, path)
                     return
-                form = "xplane" if xplane.is_xplane(head) else formats.sniff(head)
+                form = "xplane" if is_xplane(head) else formats.sniff(head)
                 data = _read_within_limit(stream, size_bytes)
             if form == "xplane":
-                traces = xplane.read_traces(data)
+                self._read_xplane(data)
             else:
-                traces = [Trace(formats.parse(data, form))]
-                self._sidecars.restore(traces[0], path)
+                self._read_step_stats(data, form, path)
         except (EOFError, zlib.error, DecodeError) as error:
             raise TraceError(f"it is truncated or damaged ({error}); copy it again") from None
-        for trace in traces:
-            self._in_files.add(_identity(trace))
-            trace.compact()
-        self._from_files += traces
+
+    def _read_xplane(self, data: bytes) -> None:
+        steps = split_steps(data)
+        if not steps:
+            raise TraceError("it is an XPlane in which no op ran; profile a step that runs TensorFlow ops")
+        self._from_files += [Trace.from_xplane(source, step) for step, source in steps]
+
+    def _read_step_stats(self, data: bytes, form: str, path: str) -> None:
+        run_metadata = formats.parse(data, form)
+        trace, identity = Trace(run_metadata), _identity(run_metadata)
+        self._store.restore(trace, path)
+        self._in_files.add(identity)
+        # A trace that was saved both as binary and as text counts once.
+        if self._first_forms.setdefault((identity, repr(trace)), form) == form:
+            self._from_files.append(trace)
 
     def _read_events(self, stream: Any, path: str) -> None:
         count = 0
         try:
             for trace in self._events.traces(stream, os.path.dirname(path), SIZE_LIMIT_BYTES):
                 count += 1
-                key = _identity(trace)
+                key = _identity(trace.run_metadata)
                 if key not in self._in_files:
                     trace.compact()
                     self._from_events.append((key, trace))
@@ -134,9 +149,9 @@ class _Reader:
             raise NotATrace("it is an event file with no traced run in it (no run metadata with step stats)")
 
 
-def _identity(trace: Trace) -> Hashable:
-    rows = [device.node_stats for device in trace.run_metadata.step_stats.dev_stats if device.node_stats]
-    return row_count(trace.run_metadata), rows[0][0].all_start_micros, rows[-1][-1].all_start_micros
+def _identity(run_metadata: Any) -> Hashable:
+    nodes = [device.node_stats for device in run_metadata.step_stats.dev_stats if device.node_stats]
+    return formats.node_count(run_metadata), nodes[0][0].all_start_micros, nodes[-1][-1].all_start_micros
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The stored form of a trace: a raw RunMetadata, a JSON sidecar, and the graph once. See docs/files.md."""
+"""The stored form of a trace: a RunMetadata, a JSON sidecar, any XPlane, and the graph once. See docs/files.md."""
 
 from __future__ import annotations
 
@@ -7,15 +7,27 @@ import functools
 import json
 import math
 import os
+import re
+import socket
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from profhooks import files
+from profhooks.log import logger
 from profhooks.trace.graph import GraphInfo, Variable, warn_unreadable
 from profhooks.trace.trace import RunInfo, Trace, TraceError
+from profhooks.trace.xplane.messages import parse_space
+from profhooks.trace.xplane.profile import XPlaneStep
+from profhooks.units import printable
 
+# A record has the oldest version that can hold it, so that older releases read all that they can.
 FORMAT_VERSION = 1
+XPLANE_FORMAT_VERSION = 2
+XPLANE_SUFFIX = ".xplane.pb"
 SIDECAR_SUFFIX = ".info.json"
 TRIGGER_FILE_NAME = "TRACE_NOW"
+_XPLANE_PATH = re.compile(r"plugins/profile/[\w-]+/[\w.-]+\.xplane\.pb")
 
 
 def file_stem(prefix: str, step: int | None, task: str | None) -> str:
@@ -39,14 +51,32 @@ def save_graph(folder: str, graph: GraphInfo) -> list[str]:
 
 
 def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
-    """Writes the sidecar first: it claims the name, and a trace is never seen without it."""
     graph = trace.graph_info
     record = {
         "format_version": FORMAT_VERSION,
         "step": trace.step,
         "graph": graph.fingerprint if graph else None,
         **dataclasses.asdict(trace.info),
+        "notes": trace.notes,
+        "memory_notes": trace.memory_notes,
     }
+    if trace.xplane is None:
+        return _save_run_metadata(folder, trace, record, as_text)
+    # xprof lists each folder here as one profile, and each file in it as a host.
+    profile = "plugins/profile/" + file_stem("trace", trace.step, None)
+    host = files.safe_name(trace.task or socket.gethostname()) or "host"
+    path = files.write_new(files.join(folder, profile), host, XPLANE_SUFFIX, trace.xplane.data)
+    record["format_version"] = XPLANE_FORMAT_VERSION
+    record["xplane"] = {"path": f"{profile}/{os.path.basename(path)}", "span_ns": trace.xplane.span_ns}
+    try:
+        return [*_save_run_metadata(folder, trace, record, as_text), path]
+    except OSError:
+        files.remove(path)
+        raise
+
+
+def _save_run_metadata(folder: str, trace: Trace, record: dict[str, Any], as_text: bool) -> list[str]:
+    """Writes the sidecar first: it claims the name, and a trace is never seen without it."""
     suffix, data = (".pbtxt", str(trace.run_metadata).encode()) if as_text else (".pb", trace.serialized())
     stem = file_stem("trace", trace.step, trace.task)
     number = 1
@@ -74,7 +104,7 @@ def _finite(text: str) -> float:
 def read_versioned(data: bytes, path: str) -> dict[str, Any]:
     try:
         record = json.loads(data, parse_float=_finite, parse_constant=_finite)
-        is_newer = record["format_version"] > FORMAT_VERSION
+        is_newer = record["format_version"] > XPLANE_FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise TraceError(f"{path} is damaged ({error!r}); restore it or delete it") from error
     if is_newer:
@@ -82,11 +112,15 @@ def read_versioned(data: bytes, path: str) -> dict[str, Any]:
     return record
 
 
-class SidecarReader:
-    """Gives traces their step, run information and graph. Each graph is read once."""
+class Reader:
+    """Gives traces their step, run information, graph and XPlane. Each graph is read once."""
 
     def __init__(self) -> None:
         self._graphs: dict[str, GraphInfo | None] = {}
+        self._xplane_paths: set[str] = set()
+
+    def has_read_xplane(self, path: str) -> bool:
+        return os.path.normpath(path) in self._xplane_paths
 
     def restore(self, trace: Trace, trace_path: str) -> None:
         stem = os.path.splitext(trace_path[:-3] if trace_path.endswith(".gz") else trace_path)[0]
@@ -103,6 +137,25 @@ class SidecarReader:
             if graph_stem not in self._graphs:
                 self._graphs[graph_stem] = _load_graph(graph_stem)
             trace.graph = self._graphs[graph_stem]
+        if record.get("xplane"):
+            trace.xplane = self._load_xplane(record["xplane"], path)
+
+    def _load_xplane(self, entry: Any, sidecar_path: str) -> XPlaneStep | None:
+        """None if it cannot be had. The RunMetadata that was made from it then stands in."""
+        try:
+            if not _XPLANE_PATH.fullmatch(entry["path"]):
+                raise ValueError("it is not under plugins/profile")
+            span_ns = entry["span_ns"] and (int(entry["span_ns"][0]), int(entry["span_ns"][1]))
+            path = files.join(os.path.dirname(sidecar_path), entry["path"])
+            self._xplane_paths.add(os.path.normpath(path))
+            data = files.read(path)
+            if not parse_space(data).planes:
+                raise ValueError("it is empty")
+        except (OSError, DecodeError, ValueError, LookupError, TypeError) as error:
+            problem = printable(f"The XPlane that {sidecar_path} names cannot be read ({error})")
+            logger.warning("%s, so the trace is read from its RunMetadata.", problem)
+            return None
+        return XPlaneStep(data, span_ns)
 
 
 def _load_graph(stem: str) -> GraphInfo | None:

@@ -1,1 +1,1 @@
-"""A `Trace`: how it is decoded, read and stored. Nothing here needs TensorFlow."""
+"""A `Trace` and its table. Each source has a decoder that fills the same table. Nothing here needs TensorFlow."""

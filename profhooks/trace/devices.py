@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+LOCAL_TASK = "/job:localhost/replica:0/task:0"
+
 _DEVICE = re.compile(r"(.*?)/(?:device:)?([A-Za-z_]+):(\d+)$")
 
 

@@ -8,13 +8,14 @@ import json
 import re
 import threading
 import weakref
-from typing import Any, Callable, Container, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from tensorboard.compat.proto import graph_pb2
 
 from profhooks.log import logger
+from profhooks.trace.details import dtype_name
+from profhooks.trace.inputs import resolve_input
 from profhooks.trace.source import is_users_file
-from profhooks.trace.table import dtype_name
 
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _LARGEST_KEPT_CONSTANT_BYTES = 1024
@@ -45,9 +46,10 @@ class GraphInfo:
             self._fingerprint = digest.hexdigest()[:12]
         return self._fingerprint
 
-    @property
-    def node_names(self) -> Container[str]:
-        return self._nodes_by_name()
+    def input_shape(self, input_name: str) -> tuple[int, ...] | None:
+        """The static shape of the tensor that a row names among its inputs."""
+        found = resolve_input(input_name, self._nodes_by_name())
+        return self.static_shape(found[0], found[1] or 0) if found else None
 
     def static_shape(self, name: str, slot: int) -> tuple[int, ...] | None:
         """The shape of a tensor, if the graph knows all of it."""

@@ -1,67 +1,49 @@
-"""The text that TensorFlow puts in a trace: labels and input names."""
+"""The text that TensorFlow writes about kernels and copies, which is the same in every source."""
 
 from __future__ import annotations
 
 import re
-from typing import Container
 
-UNKNOWN_TYPE = "unknown"
+from profhooks.trace.rows import UNKNOWN_TYPE
 
 _TYPE = re.compile(r"[A-Za-z_][\w>]*")
-# Partitioning renames a tensor that crosses devices to "x/_5", and one that crosses tasks to "x_S5".
-_CROSSING = re.compile(r"(/_\d+|_S\d+)$")
 _BYTES = re.compile(r"(?:num_bytes: ?|size: ?)(\d{1,19})|(?<!\d)(\d{1,19}) bytes")
+_COPY = re.compile(r"(?:^|:)(?:MEMCPY|Memcpy)_?([HDP](?:to|2)[HDP])?|(?:^|:)(?:MEMSET|Memset)")
+_EDGE = re.compile(r"edge_\d+_([^:#]+)")
 
 
-def parse_label(label: str, name: str) -> tuple[str, str]:
-    """The op type and the input list from "[allocator sizes] name = Type(a, b)"."""
-    _, found, call = label.partition(name + " = ")
-    if not found:
-        call = label.partition(" = ")[2]
-    op_type, found, inputs = call.partition("(")
-    if not found or not op_type.isidentifier():
-        match = _TYPE.match(call)
-        op_type = match.group() if match else UNKNOWN_TYPE
-    return op_type, inputs[:-1] if inputs[-1:] == ")" else inputs.partition(")")[0]
+def leading_type(text: str) -> str:
+    match = _TYPE.match(text)
+    return match.group() if match else UNKNOWN_TYPE
 
 
-def parse_labels(labels: list[str], names: list[str]) -> tuple[list[str], list[str]]:
-    """`parse_label` for many, with a short cut for well-formed labels of a type already seen."""
-    known: dict[str, str] = {}
-    types, inputs = [], []
-    for label, name in zip(labels, names):
-        head, _, tail = label.partition("(")
-        op_type = known.get(head.rpartition(" = ")[2])
-        if op_type and tail[-1:] == ")":
-            inputs.append(tail[:-1])
-        else:
-            op_type, listed = parse_label(label, name)
-            known[op_type] = op_type
-            inputs.append(listed)
-        types.append(op_type)
-    return types, inputs
+def parse_op(text: str) -> tuple[str, str]:
+    """The op's name and type in "name:Type#details#::kernel"."""
+    name, _, rest = text.partition("#")[0].partition(":")
+    return name or text, leading_type(rest)
 
 
-def parse_kernel(name: str, label: str) -> tuple[str, str]:
-    """The op's name and type from a stream or host row: "name:Type#details#::kernel"."""
-    op_name, _, rest = name.partition("#")[0].partition(":")
-    if not rest and label.startswith(op_name + ":"):
-        rest = label[len(op_name) + 1 :]
-    match = _TYPE.match(rest)
-    return op_name or name, match.group() if match else UNKNOWN_TYPE
+def copy_type(text: str) -> str | None:
+    """Such as "MemcpyHtoD" or "Memset", if `text` names a copy."""
+    match = _COPY.search(text)
+    if not match:
+        return None
+    return "Memset" if "set" in match.group().lower() else "Memcpy" + (match.group(1) or "").replace("2", "to")
 
 
-def parse_copy_bytes(label: str) -> int | None:
-    match = _BYTES.search(label)
+def edge_tensor(text: str) -> str | None:
+    """The "x" in "edge_3_x", which is how a tensor is named on its way between devices."""
+    match = _EDGE.search(text)
+    return match.group(1) if match else None
+
+
+def copied_tensor(name: str, description: str) -> str:
+    """The best name for what a copy moved: its edge's, its op's, or else the first word about it."""
+    has_no_op = _COPY.match(name) and ":" in description.partition(" ")[0]
+    fallback = description.partition(":")[0] if has_no_op else parse_op(name)[0]
+    return edge_tensor(name) or edge_tensor(description) or fallback
+
+
+def parse_copy_bytes(description: str) -> int | None:
+    match = _BYTES.search(description)
     return int(match.group(1) or match.group(2)) if match else None
-
-
-def resolve_input(text: str, names: Container[str]) -> tuple[str, int | None] | None:
-    """The op among `names` that an input comes from, and its output slot (None for a control edge)."""
-    name, _, slot_text = text.strip().lstrip("^").partition(":")
-    slot = None if text.startswith("^") else int(slot_text) if slot_text.isdecimal() and len(slot_text) < 9 else 0
-    while name not in names:
-        name, renamed = _CROSSING.subn("", name)
-        if not renamed:
-            return None
-    return name, slot

@@ -1,47 +1,17 @@
-"""One trace, table: its rows in time order on one clock, and the edges between them."""
+"""The table that every decoder fills: a step's rows in time order on one clock, and the edges between them."""
 
 from __future__ import annotations
 
 import bisect
-import functools
 import itertools
-from typing import Any, Iterable, NamedTuple
+from typing import Iterable
 
 import numpy as np
-from tensorboard.compat.proto import types_pb2
 
-from profhooks.trace import clocks, labels
-from profhooks.trace.rows import OP, Row, as_rows, decode_rows
-from profhooks.trace.step_stats.nodes import Nodes
-
-_DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
-
-
-class Output(NamedTuple):
-    slot: int
-    dtype: str | None
-    shape: tuple[int, ...] | None
-    requested_bytes: int
-    allocated_bytes: int
-    allocator: str
-    address: int
-
-
-@functools.lru_cache(maxsize=256)
-def dtype_name(number: int) -> str | None:
-    value = types_pb2.DataType.DESCRIPTOR.values_by_number.get(number % 100)  # Above 100 are references.
-    if value is None or not value.number:
-        return None
-    name = value.name[3:].lower()
-    return _DTYPE_ALIASES.get(name, name)
-
-
-def _output(output: Any) -> Output:
-    tensor = output.tensor_description
-    memory = tensor.allocation_description
-    shape = tuple([dim.size for dim in tensor.shape.dim[:]]) if tensor.HasField("shape") else None
-    sizes = memory.requested_bytes, memory.allocated_bytes
-    return Output(output.slot, dtype_name(tensor.dtype), shape, *sizes, memory.allocator_name, memory.ptr)
+from profhooks.trace import clocks
+from profhooks.trace.details import Details, Output
+from profhooks.trace.inputs import is_control, resolve_input
+from profhooks.trace.rows import OP, Columns, Row, as_rows
 
 
 def _where(flags: Iterable[bool]) -> np.ndarray:
@@ -49,10 +19,29 @@ def _where(flags: Iterable[bool]) -> np.ndarray:
 
 
 class Table:
-    def __init__(self, run_metadata: bytes) -> None:
-        self.nodes = Nodes(run_metadata)
-        rows, self.has_stream_rows = decode_rows(self.nodes)
-        rows, self.warnings = clocks.repair(rows)
+    """A row's index is its position in time order. Edges follow from each row's `inputs`.
+
+    Args:
+        rows: In any order, and on any clock.
+        details: The rest of what the source knows about them.
+        has_gpu_streams: Whether the source watched the GPUs. If not, kernel times are unknown rather than 0.
+        notes: What the source cannot tell about time.
+        memory_notes: What it cannot tell about memory.
+    """
+
+    def __init__(
+        self,
+        rows: Columns,
+        details: Details,
+        *,
+        has_gpu_streams: bool,
+        notes: tuple[str, ...] = (),
+        memory_notes: tuple[str, ...] = (),
+    ) -> None:
+        self.details = details
+        self.has_gpu_streams = has_gpu_streams
+        self.notes, self.memory_notes = notes, memory_notes
+        rows, self.clock_warnings = clocks.repair(rows)
         starts_us = np.array(rows.start_us, dtype=np.int64)
         if (np.diff(starts_us) < 0).any():
             order = np.argsort(starts_us, kind="stable")
@@ -82,8 +71,7 @@ class Table:
 
     def outputs(self, index: int) -> list[Output]:
         if index not in self._outputs:
-            node = self.nodes.whole(self.columns.record[index])
-            self._outputs[index] = list(map(_output, node.output[:]))
+            self._outputs[index] = self.details.outputs(self.columns.key[index])
         return self._outputs[index]
 
     def offset_us(self, index: int) -> int:
@@ -92,20 +80,17 @@ class Table:
 
     def compute_end_us(self, index: int) -> int:
         """When an op had computed its outputs and still held its inputs, counted from the step's start."""
-        return self.offset_us(index) + int(self.nodes.computes_us[self.columns.record[index]])
+        return self.offset_us(index) + int(self.details.computes_us[self.columns.key[index]])
 
     def copied_bytes(self, index: int) -> int | None:
-        outputs = self.outputs(index)
-        if outputs:
-            return outputs[0].requested_bytes
-        return labels.parse_copy_bytes(self.nodes.whole(self.columns.record[index]).timeline_label)
+        return self.details.copied_bytes(self.columns.key[index])
 
     def rows_named(self, name: str) -> list[int]:
         return self._repeats.get(name) or ([self._first[name]] if name in self._first else [])
 
-    def producer(self, index: int, text: str) -> tuple[int, int | None] | None:
-        """The row that made input `text` of row `index`, and its slot (None for a control edge)."""
-        resolved = labels.resolve_input(text, self._first)
+    def producer(self, index: int, input_name: str) -> tuple[int, int | None] | None:
+        """The row that made an input of row `index`, and its slot (None for a control edge)."""
+        resolved = resolve_input(input_name, self._first)
         if resolved is None:
             return None
         name, slot = resolved
@@ -124,23 +109,19 @@ class Table:
     def edges(self, control: bool) -> tuple[list[int], list[int]]:
         """Each edge's producer and consumer, in the consumers' time order."""
         inputs = self.columns.inputs
-        listed = list(filter(None, inputs))
-        if not listed:
-            return [], []
-        texts = ", ".join(listed).split(", ")
-        counts = np.fromiter(map(str.count, listed, itertools.repeat(", ")), dtype=np.int64) + 1
-        targets = np.repeat(_where(map(bool, inputs)), counts)
+        names = list(itertools.chain.from_iterable(inputs))
+        targets = np.repeat(np.arange(self.count), np.fromiter(map(len, inputs), dtype=np.int64))
         # Most inputs are the plain name of an op that ran once. Only the rest need a closer look.
         once = (
             {name: index for name, index in self._first.items() if name not in self._repeats}
             if self._repeats
             else self._first
         )
-        sources = np.fromiter(map(once.get, texts, itertools.repeat(len(inputs))), dtype=np.int64)
+        sources = np.fromiter(map(once.get, names, itertools.repeat(len(inputs))), dtype=np.int64)
         unusual = np.flatnonzero(sources >= targets)
         sources[unusual] = -1
         for edge, target in zip(unusual.tolist(), targets[unusual].tolist()):
-            found = (control or texts[edge][:1] != "^") and self.producer(target, texts[edge])
+            found = (control or not is_control(names[edge])) and self.producer(target, names[edge])
             if found:
                 sources[edge] = found[0]
         return sources[sources >= 0].tolist(), targets[sources >= 0].tolist()
@@ -148,9 +129,9 @@ class Table:
     def input_tensors(self, index: int) -> list[Output | None]:
         """What the trace says of each data input of row `index`."""
         tensors = []
-        for text in self.columns.inputs[index].split(", "):
-            if text and not text.startswith("^"):
-                found = self.producer(index, text)
+        for name in self.columns.inputs[index]:
+            if not is_control(name):
+                found = self.producer(index, name)
                 outputs = [out for out in self.outputs(found[0]) if out.slot == found[1]] if found else []
                 tensors.append(outputs[0] if outputs else None)
         return tensors

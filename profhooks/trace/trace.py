@@ -9,7 +9,10 @@ from tensorboard.compat.proto import config_pb2
 
 from profhooks.checks import whole_number
 from profhooks.trace import graph as graphs
+from profhooks.trace.step_stats.decode import decode
+from profhooks.trace.step_stats.encode import encode
 from profhooks.trace.table import Table
+from profhooks.trace.xplane.profile import XPlaneStep
 
 T = TypeVar("T")
 
@@ -30,7 +33,7 @@ class RunInfo:
     examples_per_sec: float | None = None
     batch_size: int | None = None
     rss_bytes: int | None = None
-    # What the source of the trace cannot tell, about time and about memory.
+    # What the source could not tell, about time and about memory, as stored beside a RunMetadata made from it.
     notes: tuple[str, ...] = ()
     memory_notes: tuple[str, ...] = ()
 
@@ -39,7 +42,7 @@ class Trace:
     """One traced step.
 
     Args:
-        run_metadata: A `RunMetadata`, TensorFlow's or TensorBoard's. It is read, never changed.
+        run_metadata: A `RunMetadata`, TensorFlow's or TensorBoard's. It is copied, so it can be used again.
         step: The global step when the run started.
         graph: The `tf.Graph` or `GraphDef` that was run, for source lines and variables.
     """
@@ -54,29 +57,38 @@ class Trace:
         self.step = None if step is None else whole_number("step", step, minimum=-(2**63))
         self.graph = graph
         self.info = RunInfo()
-        self._run_metadata = run_metadata
-        self._serialized: bytes | None = None
-        self._message_class: Any = None
+        self.xplane: XPlaneStep | None = None  # The source, unless that is a RunMetadata.
+        self._serialized: bytes | None = run_metadata.SerializeToString()
+        self._message_class: Any = type(run_metadata)
         self._computed: dict[Callable[[Trace], Any], Any] = {}
 
     @classmethod
     def from_bytes(cls, serialized: bytes, step: int | None, graph: Any, message_class: Any) -> Trace:
         """Parses `serialized` as a `message_class` only if someone asks for `run_metadata`."""
         trace = cls(message_class(), step, graph)
-        trace._run_metadata, trace._serialized, trace._message_class = None, serialized, message_class
+        trace._serialized = serialized
         return trace
 
     @classmethod
-    def from_xplane(cls, data: bytes, step: int | None) -> Trace:
-        from profhooks.trace import xplane
-
-        return xplane.read_step(data, step)
+    def from_xplane(cls, data: bytes | XPlaneStep, step: int | None) -> Trace:
+        """From a profile of one step, or a step of a longer one. Nothing is decoded until it is needed."""
+        trace = cls(config_pb2.RunMetadata(), step)
+        trace.xplane = data if isinstance(data, XPlaneStep) else XPlaneStep(data)
+        trace._serialized = None
+        return trace
 
     @property
     def run_metadata(self) -> Any:
-        if self._run_metadata is None:
-            self._run_metadata = (self._message_class or config_pb2.RunMetadata).FromString(self._serialized)
-        return self._run_metadata
+        return self.once(_parse)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the source cannot tell about time."""
+        return self.table.notes if self.xplane else self.info.notes
+
+    @property
+    def memory_notes(self) -> tuple[str, ...]:
+        return self.table.memory_notes if self.xplane else self.info.memory_notes
 
     @property
     def fetches(self) -> tuple[str, ...]:
@@ -89,9 +101,8 @@ class Trace:
         return self.info.task
 
     def serialized(self) -> bytes:
-        if self._serialized is None:
-            self._serialized = self._run_metadata.SerializeToString()
-        return self._serialized
+        """The bytes of `run_metadata`. For an XPlane they are made from the table."""
+        return self.once(_encode) if self._serialized is None else self._serialized
 
     def once(self, compute: Callable[[Trace], T]) -> T:
         """`compute(self)`, shared between all who ask."""
@@ -100,9 +111,7 @@ class Trace:
         return self._computed[compute]
 
     def compact(self) -> None:
-        """Keeps only the bytes, which take a tenth of the space, so that long jobs can be read."""
-        self.serialized()
-        self._run_metadata = None
+        """Keeps only the source's bytes, which take a tenth of the space, so that long jobs can be read."""
         self._computed = {}
 
     @property
@@ -114,15 +123,10 @@ class Trace:
         return self.once(_describe_graph)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self), _serialized=self.serialized(), graph=self.graph_info)
-        return dict(state, _run_metadata=None, _message_class=None, _computed={})
+        return dict(vars(self), graph=self.graph_info, _message_class=None, _computed={})
 
     def __repr__(self) -> str:
         return f"Trace(step={self.step}, fetches={self.fetches}, task={self.task!r})"
-
-
-def row_count(run_metadata: Any) -> int:
-    return sum(len(device.node_stats) for device in run_metadata.step_stats.dev_stats)
 
 
 def require_trace(value: Any) -> Trace:
@@ -135,7 +139,15 @@ def require_trace(value: Any) -> Trace:
 
 
 def _decode(trace: Trace) -> Table:
-    return Table(trace.serialized())
+    return trace.xplane.table() if trace.xplane else decode(trace.serialized())
+
+
+def _encode(trace: Trace) -> bytes:
+    return encode(trace.table)
+
+
+def _parse(trace: Trace) -> Any:
+    return (trace._message_class or config_pb2.RunMetadata).FromString(trace.serialized())
 
 
 def _describe_graph(trace: Trace) -> graphs.GraphInfo | None:

@@ -124,6 +124,6 @@ def test_format_1_stays_readable(command):
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     shutil.copy(support.ROOT / "tests" / "data" / "format_1" / "trace-2-worker-1.pb", tmp_path / "trace.pb")
-    (tmp_path / "trace.info.json").write_text('{"format_version": 2}')
+    (tmp_path / "trace.info.json").write_text('{"format_version": 3}')
     with pytest.raises(profhooks.TraceError, match="upgrade profhooks"):
         profhooks.load(tmp_path)

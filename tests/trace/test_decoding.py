@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from synthetic import EPOCH_US, op, row
 
 import profhooks
-from profhooks.trace import labels
 from profhooks.trace.devices import is_gpu
+from profhooks.trace.step_stats.decode import parse_label
 
 
 def test_real_traces_give_their_known_answers():
@@ -79,11 +79,11 @@ def test_no_stream_row_is_lost(name, label):
 @pytest.mark.parametrize(
     "label, expected",
     [
-        ("[cpu 1MB 1MB] a = MatMul(b, c:1, ^d)", ("MatMul", "b, c:1, ^d")),
-        ("a = NoOp()", ("NoOp", "")),
-        ("a = Add(b, c", ("Add", "b, c")),
-        ("", ("unknown", "")),
+        ("[cpu 1MB 1MB] a = MatMul(b, c:1, ^d)", ("MatMul", ("b", "c:1", "^d"))),
+        ("a = NoOp()", ("NoOp", ())),
+        ("a = Add(b, c", ("Add", ("b", "c"))),
+        ("", ("unknown", ())),
     ],
 )
 def test_labels(label, expected):
-    assert labels.parse_label(label, "a") == expected
+    assert parse_label(label, "a") == expected

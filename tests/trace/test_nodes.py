@@ -41,7 +41,7 @@ def test_columns_equal_protobufs_own_reading(copies, devices):
             name,
             list(zip(read.names(at), read.labels(at), read.starts_us[at], read.durations_us[at], read.computes_us[at])),
         )
-        for name, at in read.rows_by_device()
+        for name, at in read.keys_by_device()
     ] == [
         (
             device.device,
@@ -58,8 +58,8 @@ def test_columns_equal_protobufs_own_reading(copies, devices):
     read_uses = read.allocator_uses()
     assert list(zip(*read_uses[:3])) == [(row, use.allocator_name, use.allocator_bytes_in_use) for row, use in uses]
     assert list(zip(*read_uses[3:])) == [
-        (index, record.alloc_micros, record.alloc_bytes)
-        for index, (_, use) in enumerate(uses)
+        (index, (record.alloc_micros - nodes[row].all_start_micros + 2**63) % 2**64 - 2**63, record.alloc_bytes)
+        for index, (row, use) in enumerate(uses)
         for record in use.allocation_records
     ]
 
@@ -72,7 +72,7 @@ def test_fields_of_a_newer_or_damaged_writer_are_passed_over(copies, unknown):
     for _ in range(copies):
         device.node_stats.add(node_name="a", all_start_micros=5).MergeFromString(unknown)
     read = Nodes(metadata.SerializeToString())
-    ((_, rows),) = read.rows_by_device()
+    ((_, rows),) = read.keys_by_device()
     assert set(zip(read.names(rows), read.labels(rows), read.starts_us)) == {("a", "", 5)}
 
 

@@ -11,8 +11,8 @@ from profhooks.analysis.memory.older_buffers import kept_bytes, replacements
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
 from profhooks.analysis.result import Result
+from profhooks.trace.details import Output
 from profhooks.trace.rows import OP
-from profhooks.trace.table import Output
 from profhooks.trace.trace import Trace, require_trace
 from profhooks.units import format_bytes
 
@@ -99,7 +99,7 @@ def analyze_memory(trace: Trace) -> MemoryAnalysis:
         for row, made in zip(rows, outputs)
         for out in made
     )
-    warnings = list(trace.info.memory_notes)
+    warnings = list(trace.memory_notes)
     if not allocators and not warnings:
         warnings.append("The trace holds no allocator figures, so memory is unknown.")
     return MemoryAnalysis(trace.step, trace.task, trace.fetches, tuple(allocators), tensors, tuple(warnings))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from profhooks.trace.ledger import Ledger
+from profhooks.trace.allocations import Ledger
 from profhooks.trace.table import Table
 
 _ASSIGN_TYPES = frozenset({"Assign", "AssignVariableOp"})

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from profhooks.analysis.memory.older_buffers import older_buffers
+from profhooks.trace.allocations import Ledger, read_ledgers
 from profhooks.trace.clocks import CLOCK_GAP_US
-from profhooks.trace.ledger import Ledger, read_ledgers
 from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace
 

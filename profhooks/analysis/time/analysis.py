@@ -172,11 +172,7 @@ def _transfers(table: Table) -> tuple[Transfer, ...]:
         if copy.kind == COPY and copy.type != "Memset":
             device = short_device(copy.device)
             direction = copy.type[len("Memcpy") :] or "copy"
-            route = (
-                f"{copy.stream[len('from ') :]} to {device}"
-                if copy.type == "RecvTensor"
-                else f"{direction} on {device}"
-            )
+            route = f"{copy.stream} to {device}" if copy.type == "RecvTensor" else f"{direction} on {device}"
             grouped[copy.name, copy.type, copy.device, route].append(index)
     transfers = []
     for key, indexes in grouped.items():

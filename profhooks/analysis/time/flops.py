@@ -6,7 +6,6 @@ import functools
 import re
 from typing import Optional, Tuple
 
-from profhooks.trace import labels
 from profhooks.trace.graph import element_count
 from profhooks.trace.trace import Trace
 
@@ -55,8 +54,5 @@ def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
     inputs = [tensor.shape if tensor else None for tensor in trace.table.input_tensors(index)]
     if graph is not None:
         output = output or graph.static_shape(row.name, 0)
-        for position, text in enumerate(row.inputs.split(", ")[: min(3, len(inputs))]):
-            named = None if inputs[position] else labels.resolve_input(text, graph.node_names)
-            if named:
-                inputs[position] = graph.static_shape(named[0], named[1] or 0)
+        inputs = [shape or graph.input_shape(name) for shape, name in zip(inputs[:3], row.inputs)]
     return output, inputs

@@ -53,7 +53,7 @@ def activity_of(trace: Trace) -> Activity:
 def _activity(trace: Trace) -> Activity:
     rows, gpus = trace.table.rows, work_of(trace).gpu_devices
     ran_on_gpu = bool(gpus) and any(row.kind == OP and row.device in gpus and row.name != "_SOURCE" for row in rows)
-    kernels_known = trace.table.has_stream_rows or not ran_on_gpu
+    kernels_known = trace.table.has_gpu_streams or not ran_on_gpu
     dispatchers = gpus if kernels_known else ()
     input_types = set(filter(names.is_input_type, set(trace.table.columns.type)))
     computing, inputs, kernels, copies = [], [], [], []
@@ -120,7 +120,7 @@ def _cpu_work(activity: Activity) -> Symptom:
 
 def warnings_of(trace: Trace) -> tuple[str, ...]:
     activity = activity_of(trace)
-    warnings = [*trace.table.warnings, *trace.info.notes]
+    warnings = [*trace.table.clock_warnings, *trace.notes]
     if not activity.kernels_known:
         warnings.append(
             "Ops ran on a GPU, but the trace has no kernel rows, so their time is unknown. "

@@ -27,7 +27,7 @@ def _work(trace: Trace) -> Work:
     table = trace.table
     rows = table.rows
     gpus = frozenset(filter(is_gpu, {row.device for row in rows}))
-    without_kernels = 0 if table.has_stream_rows else None
+    without_kernels = 0 if table.has_gpu_streams else None
     durations: list[int | None] = [
         None if row.kind != OP else without_kernels if row.device in gpus else row.duration_us for row in rows
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from profhooks.trace.table import Table
 
 
 class Ledger(NamedTuple):
+    """What one allocator did in a step. A record is an allocation or a free; a reading is its total in use."""
+
     task: str
     allocator: str
     devices: tuple[str, ...]
@@ -26,16 +28,18 @@ class Ledger(NamedTuple):
 
 def read_ledgers(table: Table) -> list[Ledger]:
     """One ledger for each task and allocator. Devices that share an allocator share a ledger."""
-    nodes, uses = table.nodes, table.nodes.allocator_uses()
-    op_of_row = np.full(len(nodes.starts_us), -1)
-    op_of_row[np.array(table.columns.record, dtype=np.int64)[table.op_indexes]] = table.op_indexes
-    owners = op_of_row[uses.rows]
-    # A number for each pair of device and allocator, and -1 where the node is not an op.
-    allocators = {name: number for number, name in enumerate(set(uses.allocators))}
-    pairs = np.fromiter(map(allocators.__getitem__, uses.allocators), dtype=np.int64)
-    pairs = np.where(owners >= 0, pairs * len(nodes.devices) + nodes.device_indexes[uses.rows], -1)
+    if not table.count:
+        return []
+    uses = table.details.allocator_uses()
+    op_of_key = np.full(len(table.details.computes_us), -1)
+    op_of_key[np.array(table.columns.key, dtype=np.int64)[table.op_indexes]] = table.op_indexes
+    owners = op_of_key[uses.keys]
+    # A number for each pair of device and allocator, and -1 where the row is not an op.
+    device_names, device_numbers = _numbered(table.columns.device)
+    allocator_names, allocator_numbers = _numbered(uses.allocators)
+    pairs = np.where(owners >= 0, allocator_numbers * len(device_names) + device_numbers[owners], -1)
     used = {
-        pair: (nodes.devices[pair % len(nodes.devices)], list(allocators)[pair // len(nodes.devices)])
+        pair: (device_names[pair % len(device_names)], allocator_names[pair // len(device_names)])
         for pair in set(pairs.tolist()) - {-1}
     }
     devices: dict[tuple[str, str], list[str]] = {}
@@ -45,22 +49,28 @@ def read_ledgers(table: Table) -> list[Ledger]:
     if not devices:
         return []
 
-    # Records are on their op's clock, which may have been repaired.
     starts_us = table.offsets_us[owners]
-    shifts_us = starts_us - nodes.starts_us[uses.rows]
-    records = (uses.record_times_us + shifts_us[uses.record_owners], uses.record_bytes, owners[uses.record_owners])
-    readings = (starts_us + nodes.computes_us[uses.rows], uses.in_use_bytes, owners)
+    records = (starts_us[uses.event_uses] + uses.event_times_us, uses.event_bytes, owners[uses.event_uses])
+    readings = (starts_us + table.details.computes_us[uses.keys], uses.in_use_bytes, owners)
     ledgers = []
     for (task, allocator), shared in devices.items():
         is_own = np.isin(
             pairs, [pair for pair, (device, name) in used.items() if device in shared and name == allocator]
         )
-        recorded, read = np.flatnonzero(is_own[uses.record_owners]), np.flatnonzero(is_own & (uses.in_use_bytes > 0))
+        recorded, read = np.flatnonzero(is_own[uses.event_uses]), np.flatnonzero(is_own & (uses.in_use_bytes > 0))
         recorded = recorded[_replay_order(*(column[recorded] for column in records))]
         read = read[np.argsort(readings[0][read], kind="stable")]
         columns = [column[recorded] for column in records] + [column[read] for column in readings]
         ledgers.append(Ledger(task, allocator, tuple(shared), *columns))
     return ledgers
+
+
+def _numbered(texts: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct texts, and each text's position among them."""
+    numbers = {text: number for number, text in enumerate(set(texts))}
+    if len(numbers) == 1:
+        return list(numbers), np.zeros(len(texts), dtype=np.int64)
+    return list(numbers), np.fromiter(map(numbers.__getitem__, texts), dtype=np.int64)
 
 
 def _holding_variables(table: Table, allocating: set[str]) -> set[tuple[str, str]]:

@@ -1,0 +1,1 @@
+"""Decodes the XPlane that the profiler of TensorFlow 2 writes."""

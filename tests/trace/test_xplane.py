@@ -1,0 +1,56 @@
+import pickle
+
+import pytest
+import support
+import synthetic
+from google.protobuf.message import DecodeError
+from synthetic import CPU, EPOCH_US, GPU
+
+import profhooks
+
+DATA = synthetic.xplane(synthetic.xplane_events(3))
+
+
+def test_events_become_rows_with_their_threads_and_streams():
+    rows = [row for row in profhooks.Trace.from_xplane(DATA, 3).table.rows if row.name != "_SOURCE"]
+    assert [
+        (r.kind, r.name, r.type, r.device, r.start_us - EPOCH_US, r.duration_us, r.stream, r.thread) for r in rows
+    ] == [
+        ("op", "dense", "MatMul", GPU, 10, 5, "", "compute"),
+        ("other", "tf.data/parse", "DecodeRaw", "/host:CPU", 12, 7, "", "tf_data_worker"),
+        ("copy", "x", "MemcpyHtoD", GPU, 16, 3, "stream:2", ""),
+        ("kernel", "dense", "MatMul", GPU, 20, 900, "stream:1", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [lambda trace: trace, lambda trace: profhooks.Trace(trace.run_metadata), lambda t: pickle.loads(pickle.dumps(t))],
+    ids=["itself", "its run_metadata", "pickled"],
+)
+def test_time_and_memory(form):
+    trace = form(profhooks.Trace.from_xplane(DATA, 3))
+    time = profhooks.analyze_time(trace)
+    assert (time.ops[0].name, time.ops[0].total_us, time.ops[0].dispatch_us) == ("dense", 900, 5)
+    assert [(transfer.name, transfer.bytes) for transfer in time.transfers] == [("x", 64)]
+    (allocator,) = profhooks.analyze_memory(trace).allocators
+    assert (allocator.resident_bytes, allocator.peak_bytes) == (1000, 1512)
+    assert [(held.op, held.shape, held.dtype) for held in allocator.at_peak] == [("dense", (8, 16), "float32")]
+
+
+def test_an_op_is_not_parsed_out_of_its_name():
+    name = "a(b,c)#d"
+    (row,) = profhooks.Trace.from_xplane(synthetic.xplane([("/host:CPU", "t", f"{name}:Add", 0, 4, {})]), 0).table.rows
+    assert (row.name, row.type, row.inputs, row.device) == (name, "Add", (), CPU)
+
+
+def test_nothing_is_decoded_until_it_is_needed():
+    trace = profhooks.Trace.from_xplane(DATA[:-3], 3)
+    with pytest.raises(DecodeError):
+        profhooks.analyze_time(trace)
+
+
+def test_reading_needs_no_tensorflow(tmp_path):
+    (tmp_path / "profile").write_bytes(DATA)
+    code = "import sys, profhooks; print(profhooks.load('profile')[0].step, 'tensorflow' in sys.modules)"
+    assert support.python(support.script(tmp_path, code), cwd=tmp_path).stdout.split() == ["3", "False"]
