@@ -10,9 +10,8 @@ from typing import Mapping, NamedTuple
 import numpy as np
 
 from profhooks.analysis import names
-from profhooks.analysis.memory.analysis import match_outputs
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, main_peak
-from profhooks.analysis.memory.replay import OLDER_BUFFER, lifetimes, replays
+from profhooks.analysis.memory.replay import OLDER_BUFFER, lifetimes, match_outputs, replays
 from profhooks.analysis.result import Result
 from profhooks.checks import InputError, whole_number
 from profhooks.predict import size_laws
@@ -232,7 +231,7 @@ def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int
     for sample in samples:
         index = sample.row_like(key)
         sizes += [] if index is None else sample.scratch[index][position : position + 1]
-    if len(sizes) == len(samples) and own.peak.name == "cpu":  # Its records are the requests themselves.
+    if len(sizes) == len(samples) and own.peak.name == "cpu":  # This allocator does not round sizes up.
         return size_laws.of_series(batches, sizes)
     table = own.trace.table
     producers = filter(None, (table.producer(owner, name) for name in table.rows[owner].inputs))

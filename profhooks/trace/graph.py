@@ -13,6 +13,7 @@ from typing import Any, Callable, NamedTuple
 from tensorboard.compat.proto import graph_pb2
 
 from profhooks.log import logger
+from profhooks.tf_internals import op_frames
 from profhooks.trace.details import dtype_name
 from profhooks.trace.inputs import resolve_input
 from profhooks.trace.source import is_users_file
@@ -136,12 +137,7 @@ def describe(graph: Any) -> GraphInfo:
 def _source_lines(graph: Any) -> dict[str, str]:
     sources = {}
     for op in graph.get_operations():
-        # The public `traceback` reads source text on 1.x, and is ten times slower.
-        stack = getattr(op, "_traceback", None) or op.traceback or ()
-        frames = stack.get_user_frames() if hasattr(stack, "get_user_frames") else stack
-        for position in range(len(frames) - 1, -1, -1):
-            frame = frames[position]
-            filename, line = frame[:2] if isinstance(frame, tuple) else (frame.filename, frame.lineno)
+        for filename, line in op_frames(op):
             if is_users_file(filename):
                 sources[op.name] = f"{filename}:{line}"
                 break

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from profhooks.analysis import names
-from profhooks.analysis.memory.older_buffers import kept_bytes, replacements
+from profhooks.analysis.memory.older_buffers import replacements
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
-from profhooks.analysis.memory.replay import OLDER_BUFFER, Lifetime, Replay, lifetimes, replays
+from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, lifetimes, match_outputs, replays
 from profhooks.analysis.result import Result
 from profhooks.trace.details import Output
 from profhooks.trace.rows import OP
@@ -105,26 +105,10 @@ def analyze_memory(trace: Trace) -> MemoryAnalysis:
     return MemoryAnalysis(trace.step, trace.task, trace.fetches, tuple(allocators), tensors, tuple(warnings))
 
 
-def match_outputs(alive: list[Lifetime], outputs: list[list[Output]], allocator: str) -> list[Output | None]:
-    """The output tensor that each allocation became, if any."""
-    matched: list[Output | None] = [None] * len(alive)
-    taken = set()
-    # Scratch space of an output's size is freed sooner than the output.
-    for position in sorted(range(len(alive)), key=lambda at: -(alive[at].freed or 2**62)):
-        owner, size = alive[position][:2]
-        for output in outputs[owner]:
-            fits = size in (output.allocated_bytes, output.requested_bytes) and output.allocator in (allocator, "")
-            if fits and (owner, output.slot) not in taken:
-                taken.add((owner, output.slot))
-                matched[position] = output
-                break
-    return matched
-
-
 def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> list[Allocation]:
     table, graph = trace.table, trace.graph_info
     sources = graph.sources if graph else {}
-    new_weights = {replacement.owner for replacement in replacements(table, replay.ledger, kept_bytes(replay.ledger))}
+    new_weights = {replacement.owner for replacement in replacements(table, replay.ledger)}
     times_us = replay.times_us.tolist()
     alive = lifetimes(replay)
     allocations = []

@@ -1,7 +1,8 @@
-"""What records leave out: the buffers from before the step, and when the step frees them.
+"""Works out what a trace has no records of: the buffers from before the step, and when the step frees them.
 
-A reading of the allocator, less the records so far, is what older buffers hold. That is constant but
-for races between threads, and steps down where the step replaces a variable's buffer.
+After each op the allocator reports its total in use (a reading). Take off what the step has allocated so far, and the
+rest is held by older buffers. That rest is constant, apart from races between threads, until the step gives a variable
+a new buffer (a replacement). It then drops by the size of the old one.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from profhooks.trace.table import Table
 
 _ASSIGN_TYPES = frozenset({"Assign", "AssignVariableOp"})
 _UPDATES_VARIABLE = re.compile(r"Assign|Resource(Apply|SparseApply|Scatter)")
-# Allocations kept past the step are followed up if they are at least this share of the peak.
+# An allocation that outlives the step may be a variable's new buffer. Below this share of the peak, it is ignored.
 _KEPT_SHARE = 0.001
 
 
@@ -26,36 +27,36 @@ class Replacement(NamedTuple):
     """An allocation that became a variable's buffer. The old one goes at about `likely_us`."""
 
     likely_us: int
-    earliest_us: int
+    earliest_us: int  # The old buffer cannot have gone before this.
     bytes: int
     owner: int
 
 
 def older_buffers(table: Table, ledger: Ledger) -> tuple[int | None, list[tuple[int, int]]]:
     """The resident bytes, if the allocator tells, and the frees of older buffers as (time, bytes)."""
-    kept = kept_bytes(ledger)
-    pending = replacements(table, ledger, kept)
+    pending = replacements(table, ledger)
     resident = None
     frees: list[tuple[int, int]] = []
     # mklcpu's readings leave out small allocations.
     if len(ledger.readings_bytes) and ledger.allocator != "mklcpu":
         older = _older_bytes_at_readings(ledger)
-        resident = _resident_bytes(ledger, older, kept)
+        resident = _resident_bytes(ledger, older)
         if pending:
             frees, pending = _follow_readings(table, ledger, older, resident, pending)
     # Where no reading tells, the old buffer is taken to be as large as the new.
     return resident, frees + [(replacement.likely_us, replacement.bytes) for replacement in pending]
 
 
-def kept_bytes(ledger: Ledger) -> dict[int, int]:
-    """By owner, what outlives the step."""
+def _kept_bytes(ledger: Ledger) -> dict[int, int]:
+    """For each op, the bytes that it allocated and that outlive the step."""
     net_bytes = np.bincount(ledger.owners, weights=ledger.deltas_bytes)
     floor_bytes = max(1, _KEPT_SHARE * np.cumsum(ledger.deltas_bytes).max(initial=0))
     return {int(owner): int(net_bytes[owner]) for owner in np.flatnonzero(net_bytes >= floor_bytes)}
 
 
-def replacements(table: Table, ledger: Ledger, kept: dict[int, int]) -> list[Replacement]:
-    """In order of time."""
+def replacements(table: Table, ledger: Ledger) -> list[Replacement]:
+    """The allocations that became a variable's buffer, in order of time."""
+    kept = _kept_bytes(ledger)
     if not kept:
         return []
 
@@ -66,12 +67,13 @@ def replacements(table: Table, ledger: Ledger, kept: dict[int, int]) -> list[Rep
     found = {}
     for index, op_type in enumerate(table.columns.type):
         if index in kept and _UPDATES_VARIABLE.match(op_type):
-            likely_us = end_us(index)  # An update copies the old buffer first.
+            likely_us = end_us(index)  # An update needs the old buffer until it has copied it.
             if op_type in _ASSIGN_TYPES:
-                # An assignment drops it next, which takes about as long as getting the new one did.
+                # An assignment frees the old buffer at once. Freeing takes about as long as allocating did.
                 likely_us = min(likely_us, 2 * allocated_us[index] - table.offset_us(index))
             found[index] = Replacement(likely_us, allocated_us[index], kept[index], index)
         elif op_type in _ASSIGN_TYPES:
+            # An assignment may take over the buffer of its value, which an earlier op allocated.
             for value in table.input_tensors(index)[1:2]:
                 owner = owner_at.get(value.address, index) if value else index
                 if owner < index:
@@ -90,7 +92,9 @@ def _older_bytes_at_readings(ledger: Ledger) -> list[int]:
     return [a if a == b or votes[a] >= votes[b] else b for a, b in zip(late, early)]
 
 
-def _resident_bytes(ledger: Ledger, older: list[int], kept: dict[int, int]) -> int:
+def _resident_bytes(ledger: Ledger, older: list[int]) -> int:
+    """The value that most readings agree on, before any buffer is replaced."""
+    kept = _kept_bytes(ledger)
     votes = early_votes = Counter(older)
     if kept:
         # No buffer can have been replaced before its successor exists.
@@ -103,7 +107,7 @@ def _follow_readings(
     table: Table, ledger: Ledger, older: list[int], resident: int, pending: list[Replacement]
 ) -> tuple[list[tuple[int, int]], list[Replacement]]:
     """The frees that readings show, and the replacements that come after the last reading."""
-    # A chunk is under twice its request, which bounds how far the old ones can differ from the new.
+    # The allocator gives under twice what is asked, so an old buffer is under twice the size of its successor.
     lowest = resident - 2 * sum(replacement.bytes for replacement in pending)
     smallest_drop = min(replacement.bytes for replacement in pending) / 2
     plausible = [index for index, value in enumerate(older) if lowest <= value <= resident]
@@ -141,6 +145,7 @@ def _share_out(drop_bytes: int, causes: list[Replacement]) -> list[tuple[Replace
 
 
 def _longest_non_rising(indexes: list[int], values: list[int]) -> list[int]:
+    """The most of `indexes` whose values never rise. Older buffers only shrink, so the others were races."""
     tails: list[int] = []
     tail_indexes: list[int] = []
     previous: dict[int, int | None] = {}

@@ -68,8 +68,10 @@ def _peak(replay: Replay, variable_bytes: int | None) -> AllocatorPeak:
         step_peak, peak_us = (int(replay.levels_bytes[index]), int(replay.times_us[index])) if index >= 0 else (0, 0)
     floor = variable_bytes if resident is None else resident
     total = None if step_peak is None and floor is None else (step_peak or 0) + (floor or 0)
-    if replay.reported_bytes is not None and replay.reported_bytes > (total or 0):
-        total, peak_us = replay.reported_bytes, max(0, int(ledger.reading_times_us[ledger.readings_bytes.argmax()]))
+    # The allocator may have reported more than the records add up to.
+    reported = int(ledger.readings_bytes.max(initial=0))
+    if reported > (total or 0):
+        total, peak_us = reported, max(0, int(ledger.reading_times_us[ledger.readings_bytes.argmax()]))
         if resident is not None:
             step_peak = total - resident
     return AllocatorPeak(

@@ -10,10 +10,10 @@ from profhooks.analysis import names
 from profhooks.analysis.time.critical_path import CriticalPath, critical_path
 from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.intervals import covered_us
-from profhooks.analysis.time.symptoms import Symptoms, activity_of, symptoms_of, warnings_of
+from profhooks.analysis.time.symptoms import Symptoms, symptoms_of, warnings_of
 from profhooks.analysis.time.work import work_of
 from profhooks.trace.devices import is_gpu, short_device
-from profhooks.trace.rows import COPY, KERNEL, OP, Row
+from profhooks.trace.rows import COPY, KERNEL, OP
 from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace, require_trace
 
@@ -83,10 +83,10 @@ class StepTime:
 
 def measure_time(trace: Trace) -> StepTime:
     """Time by op, type, scope and device, and the critical path. An unknown figure is None."""
-    table, activity = require_trace(trace).table, activity_of(trace)
-    wall_us, kernels, kernels_known = table.wall_us, activity.kernels, activity.kernels_known
+    table, work = require_trace(trace).table, work_of(trace)
+    wall_us, kernels, kernels_known = table.wall_us, work.kernels, work.kernels_known
     symptoms = symptoms_of(trace)
-    ops = _op_times(trace, kernels_known)
+    ops = _op_times(trace)
     timed = [(op, op.total_us) for op in ops if op.total_us is not None]
     by_type: dict[str, int] = defaultdict(int)
     by_phase: dict[str, int] = defaultdict(int)
@@ -108,7 +108,7 @@ def measure_time(trace: Trace) -> StepTime:
         transfer_wait_us=symptoms.transfer_wait.duration_us,
         gpu_kernels=len(kernels) if kernels_known else None,
         gpu_kernel_us=sum(kernel.duration_us for kernel in kernels) if kernels_known else None,
-        devices=_devices(trace, activity.computing, kernels_known),
+        devices=_devices(trace),
         ops=ops,
         by_type=_totals(by_type),
         by_scope=_totals(names.totals_by_scope((op.name, total_us) for op, total_us in timed)),
@@ -131,7 +131,7 @@ def _rate(flops: int | None, duration_us: int | None) -> float | None:
     return flops * 1e6 / duration_us if flops is not None and duration_us else None
 
 
-def _op_times(trace: Trace, kernels_known: bool) -> tuple[OpTime, ...]:
+def _op_times(trace: Trace) -> tuple[OpTime, ...]:
     rows, work, graph = trace.table.rows, work_of(trace), trace.graph_info
     grouped: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
@@ -144,7 +144,7 @@ def _op_times(trace: Trace, kernels_known: bool) -> tuple[OpTime, ...]:
         dispatch_us = flops = None
         if device in work.gpu_devices and first.kind == OP:
             dispatch_us = total_us
-            total_us = sum(work.durations_us[index] or 0 for index in indexes) if kernels_known else None
+            total_us = sum(work.durations_us[index] or 0 for index in indexes) if work.kernels_known else None
         if has_flops(first.type):
             flops = _sum_if_known(flops_of(trace, index) for index in indexes)
         source = names.source_of(name, graph.sources) if graph else None
@@ -155,12 +155,12 @@ def _op_times(trace: Trace, kernels_known: bool) -> tuple[OpTime, ...]:
     return tuple(ops)
 
 
-def _devices(trace: Trace, computing: list[Row], kernels_known: bool) -> tuple[DeviceTime, ...]:
-    wall_us = trace.table.wall_us
+def _devices(trace: Trace) -> tuple[DeviceTime, ...]:
+    wall_us, work = trace.table.wall_us, work_of(trace)
     devices = []
     for device in sorted({row.device for row in trace.table.rows if row.kind in (OP, KERNEL)}):
-        is_known = kernels_known or not is_gpu(device)
-        busy_us = covered_us(row for row in computing if row.device == device) if is_known else None
+        is_known = work.kernels_known or not is_gpu(device)
+        busy_us = covered_us(row for row in work.computing if row.device == device) if is_known else None
         share = busy_us / wall_us if busy_us is not None and wall_us else None
         devices.append(DeviceTime(device, busy_us, share, None if share is None else 1 - share))
     return tuple(devices)

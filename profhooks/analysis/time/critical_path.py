@@ -33,8 +33,8 @@ def critical_path(trace: Trace) -> CriticalPath:
         if row.kind == COPY:
             copies[row.name].append(row)
     own_us = [duration or 0 for duration in work.durations_us]
-    chain_us = own_us[:]
-    previous: dict[int, tuple[int, int]] = {}
+    chain_us = own_us[:]  # The longest chain that ends with each row.
+    previous: dict[int, tuple[int, int]] = {}  # The row before it in that chain, and the copy time between them.
     for source, target in zip(*table.edges(control=True)):
         if source > target:
             continue

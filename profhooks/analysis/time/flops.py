@@ -25,7 +25,7 @@ def has_flops(op_type: str) -> bool:
 
 
 def flops_of(trace: Trace, index: int) -> int | None:
-    """For one op row; None for other kinds of op, and where shapes are unknown."""
+    """For one row; None for other kinds of op, and where shapes are unknown."""
     row = trace.table.rows[index]
     family = _family(row.type)
     if family is None:

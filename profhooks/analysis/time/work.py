@@ -1,4 +1,4 @@
-"""The work that each op row stands for: its own row on a CPU, its kernels on a GPU."""
+"""What a step's rows were doing. An op's work is its own row on a CPU, and its kernels on a GPU."""
 
 from __future__ import annotations
 
@@ -6,17 +6,26 @@ import bisect
 from collections import defaultdict
 from typing import NamedTuple
 
+from profhooks.analysis import names
 from profhooks.trace.devices import is_gpu
-from profhooks.trace.rows import KERNEL, OP
+from profhooks.trace.rows import COPY, KERNEL, OP, Row
+from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace
 
 
 class Work(NamedTuple):
-    # By row index. None where it is unknown, and for rows that are not ops.
+    # By row index: how long an op's work took, and when it ended. None if unknown, or the row is not an op.
     durations_us: list[int | None]
     ends_us: list[int]
-    dispatch_of: dict[int, int]  # A kernel's index to its op's, where that op has a row.
+    dispatch_of: dict[int, int]  # A kernel's index to that of the op that launched it, if that op has a row.
+    # The rows by what they do, each list in order of start.
+    computing: list[Row]  # Kernels, and ops that do their own work.
+    inputs: list[Row]  # Ops that wait for the input pipeline.
+    kernels: list[Row]
+    copies: list[Row]
     gpu_devices: frozenset[str]
+    ran_on_gpu: bool
+    kernels_known: bool  # False if ops ran on a GPU that the trace did not watch.
 
 
 def work_of(trace: Trace) -> Work:
@@ -24,28 +33,49 @@ def work_of(trace: Trace) -> Work:
 
 
 def _work(trace: Trace) -> Work:
-    table = trace.table
-    rows = table.rows
-    gpus = frozenset(filter(is_gpu, {row.device for row in rows}))
-    without_kernels = 0 if table.has_gpu_streams else None
-    durations: list[int | None] = [
-        None if row.kind != OP else without_kernels if row.device in gpus else row.duration_us for row in rows
+    table, rows = trace.table, trace.table.rows
+    gpus = frozenset(filter(is_gpu, set(table.columns.device)))
+    ran_on_gpu = bool(gpus) and any(row.kind == OP and row.device in gpus and row.name != "_SOURCE" for row in rows)
+    kernels_known = table.has_gpu_streams or not ran_on_gpu
+
+    without_kernels_us = 0 if table.has_gpu_streams else None
+    durations_us: list[int | None] = [
+        None if row.kind != OP else without_kernels_us if row.device in gpus else row.duration_us for row in rows
     ]
-    ends = [row.start_us + row.duration_us for row in rows]
+    ends_us = [row.start_us + row.duration_us for row in rows]
+    dispatch_of = _pair_kernels_with_ops(table)
+    for kernel, op in dispatch_of.items():
+        durations_us[op] = (durations_us[op] or 0) + rows[kernel].duration_us
+        ends_us[op] = max(ends_us[op], ends_us[kernel])
+
+    input_types = set(filter(names.is_input_type, set(table.columns.type)))
+    computing, inputs, kernels, copies = [], [], [], []
+    for row in rows:
+        if row.kind == OP:
+            if row.type in input_types and names.waits_for_input(row.name, row.type):
+                inputs.append(row)
+            elif row.device not in gpus or not kernels_known:
+                computing.append(row)
+        elif row.kind == KERNEL:
+            computing.append(row)
+            kernels.append(row)
+        elif row.kind == COPY:
+            copies.append(row)
+    return Work(durations_us, ends_us, dispatch_of, computing, inputs, kernels, copies, gpus, ran_on_gpu, kernels_known)
+
+
+def _pair_kernels_with_ops(table: Table) -> dict[int, int]:
     kernels: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for index, row in enumerate(rows):
+    for index, row in enumerate(table.rows if table.has_gpu_streams else ()):
         if row.kind == KERNEL:
             kernels[row.name, row.device].append(index)
-    dispatch_of = {}
+    op_of = {}
     for (name, device), launched in kernels.items():
-        dispatches = [index for index in table.rows_named(name) if rows[index].device == device]
-        for position, kernel in enumerate(launched if dispatches else ()):
-            if len(launched) % len(dispatches) == 0:
-                # The GPU lags behind, so pairing by time would give a kernel to a later iteration.
-                op = dispatches[position * len(dispatches) // len(launched)]
+        ops = [index for index in table.rows_named(name) if table.rows[index].device == device]
+        for position, kernel in enumerate(launched if ops else ()):
+            if len(launched) % len(ops) == 0:
+                # In a loop the GPU lags behind, so pairing by time would give a kernel to a later iteration.
+                op_of[kernel] = ops[position * len(ops) // len(launched)]
             else:
-                op = dispatches[max(0, bisect.bisect(dispatches, kernel) - 1)]
-            dispatch_of[kernel] = op
-            durations[op] = (durations[op] or 0) + rows[kernel].duration_us
-            ends[op] = max(ends[op], ends[kernel])
-    return Work(durations, ends, dispatch_of, gpus)
+                op_of[kernel] = ops[max(0, bisect.bisect(ops, kernel) - 1)]
+    return op_of
