@@ -7,6 +7,7 @@ from collections import deque
 
 from profhooks import files
 from profhooks.sinks.base import Written
+from profhooks.storage import store
 
 
 class Retention:
@@ -29,7 +30,7 @@ class Retention:
         while len(self._traces) > 1 and self._is_over():
             for path, size_bytes in self._traces.popleft().items():
                 self._own_bytes -= size_bytes
-                files.remove(path)
+                store.remove(path)
 
     def _is_over(self) -> bool:
         if self._keep_last is not None and len(self._traces) > self._keep_last:

@@ -132,7 +132,7 @@ class _Timeline:
         self, table: Table, indexes: Sequence[int], shift_us: int, worker: str | None, anchors: list[str]
     ) -> None:
         rows = table.columns if len(indexes) == table.count else table.columns.take(indexes)
-        kinds, names, types, inputs, devices, starts_us, durations_us, streams, *_ = rows
+        kinds, names, types, inputs, devices, starts_us, durations_us, streams, _ = rows
         kind = kinds[0]
         track = self._track(self._process(worker, devices[0]), track_name(kind, devices[0], streams[0]))
         starts_us = [start_us + shift_us for start_us in starts_us]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -71,7 +72,7 @@ def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
     try:
         return [*_save_run_metadata(folder, trace, record, as_text), path]
     except OSError:
-        files.remove(path)
+        remove(path)
         raise
 
 
@@ -99,6 +100,14 @@ def _finite(text: str) -> float:
     if not math.isfinite(float(text)):
         raise ValueError(f"{text} is not a finite number")
     return float(text)
+
+
+def remove(path: str) -> None:
+    """Deletes a file that a sink wrote. An XPlane's folder goes with its last file, or xprof would list it."""
+    files.remove(path)
+    if path.endswith(XPLANE_SUFFIX) and not files.is_remote(path):
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.dirname(path))
 
 
 def read_versioned(data: bytes, path: str) -> dict[str, Any]:

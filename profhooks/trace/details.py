@@ -48,6 +48,10 @@ class Details(abc.ABC):
         """The tensors that an op made."""
 
     @abc.abstractmethod
+    def thread(self, key: int) -> str | None:
+        """The name or id of the host thread that a row was on."""
+
+    @abc.abstractmethod
     def description(self, key: int) -> str:
         """The source's own words for a kernel or a copy."""
 

@@ -27,7 +27,7 @@ class Entry:
     start_ns: int
     end_ns: int
     stream: str = ""
-    thread: str = ""
+    thread: str | None = None
     inputs: tuple[str, ...] = ()
     description: str = ""
     copied_bytes: int | None = None
@@ -52,12 +52,15 @@ class Entries(Details):
 
     def columns(self) -> Columns:
         return as_columns(
-            Row(e.kind, e.name, e.type, e.inputs, e.device, e.start_us, e.duration_us, e.stream, e.thread, key)
+            Row(e.kind, e.name, e.type, e.inputs, e.device, e.start_us, e.duration_us, e.stream, key)
             for key, e in enumerate(self._entries)
         )
 
     def outputs(self, key: int) -> list[Output]:
         return self._entries[key].outputs
+
+    def thread(self, key: int) -> str | None:
+        return self._entries[key].thread
 
     def description(self, key: int) -> str:
         return self._entries[key].description

@@ -28,7 +28,6 @@ class Row(NamedTuple):
     start_us: int
     duration_us: int
     stream: str  # The GPU's stream. For a copy between tasks, the device that sent it.
-    thread: str  # The host thread's name or id; empty if unknown.
     key: int  # Finds the row in the table's `details`.
 
 
@@ -43,7 +42,6 @@ class Columns(NamedTuple):
     start_us: Sequence[int]
     duration_us: Sequence[int]
     stream: Sequence[str]
-    thread: Sequence[str]
     key: Sequence[int]
 
     def take(self, indexes: Sequence[int]) -> Columns:

@@ -74,6 +74,9 @@ class Table:
             self._outputs[index] = self.details.outputs(self.columns.key[index])
         return self._outputs[index]
 
+    def thread(self, index: int) -> str | None:
+        return self.details.thread(self.columns.key[index])
+
     def offset_us(self, index: int) -> int:
         """When a row started, counted from the step's start."""
         return int(self.offsets_us[index])

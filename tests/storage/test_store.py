@@ -5,6 +5,7 @@ import support
 import synthetic
 
 import profhooks
+from profhooks.pipeline.retention import Retention
 
 
 def live_trace(step=3):
@@ -59,6 +60,13 @@ def test_a_sidecar_cannot_name_a_file_elsewhere(tmp_path, warnings_logged):
     sidecar.write_text(json.dumps(record))
     assert profhooks.load(sidecar.with_name("trace-3.pb"))[0].xplane is None
     assert "not under plugins/profile" in warnings_logged()[0]
+
+
+def test_a_deleted_trace_leaves_no_profile_folder(tmp_path):
+    retention = Retention(keep_last=1, keep_bytes=None)
+    for step in (1, 2, 3):
+        retention.add([profhooks.RunMetadataSink(tmp_path)(live_trace(step))])
+    assert [folder.name for folder in tmp_path.glob("plugins/profile/*")] == ["trace-3"]
 
 
 def test_step_stats_are_stored_as_version_1(tmp_path):

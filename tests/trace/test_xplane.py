@@ -12,14 +12,25 @@ DATA = synthetic.xplane(synthetic.xplane_events(3))
 
 
 def test_events_become_rows_with_their_threads_and_streams():
-    rows = [row for row in profhooks.Trace.from_xplane(DATA, 3).table.rows if row.name != "_SOURCE"]
+    table = profhooks.Trace.from_xplane(DATA, 3).table
     assert [
-        (r.kind, r.name, r.type, r.device, r.start_us - EPOCH_US, r.duration_us, r.stream, r.thread) for r in rows
+        (
+            row.kind,
+            row.name,
+            row.type,
+            row.device,
+            row.start_us - EPOCH_US,
+            row.duration_us,
+            row.stream,
+            table.thread(at),
+        )
+        for at, row in enumerate(table.rows)
+        if row.name != "_SOURCE"
     ] == [
         ("op", "dense", "MatMul", GPU, 10, 5, "", "compute"),
         ("other", "tf.data/parse", "DecodeRaw", "/host:CPU", 12, 7, "", "tf_data_worker"),
-        ("copy", "x", "MemcpyHtoD", GPU, 16, 3, "stream:2", ""),
-        ("kernel", "dense", "MatMul", GPU, 20, 900, "stream:1", ""),
+        ("copy", "x", "MemcpyHtoD", GPU, 16, 3, "stream:2", None),
+        ("kernel", "dense", "MatMul", GPU, 20, 900, "stream:1", None),
     ]
 
 

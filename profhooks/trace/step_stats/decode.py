@@ -37,7 +37,6 @@ class _Node(NamedTuple):
     label: str
     start_us: int
     duration_us: int
-    thread: str
     key: int
 
 
@@ -99,7 +98,7 @@ def _parse_labels(texts: list[str], names: list[str]) -> tuple[list[str], list[t
 
 def _nodes_at(nodes: Nodes, keys: np.ndarray) -> list[_Node]:
     times_us = nodes.starts_us[keys].tolist(), nodes.durations_us[keys].tolist()
-    return list(map(_Node, nodes.names(keys), nodes.labels(keys), *times_us, nodes.threads(keys), keys.tolist()))
+    return list(map(_Node, nodes.names(keys), nodes.labels(keys), *times_us, keys.tolist()))
 
 
 def _op_columns(device: str, nodes: Nodes, keys: np.ndarray) -> Columns:
@@ -109,9 +108,7 @@ def _op_columns(device: str, nodes: Nodes, keys: np.ndarray) -> Columns:
     types, inputs = _parse_labels(nodes.labels(keys), names)
     kinds = [OP] * count if WAIT_TYPES.isdisjoint(types) else [OTHER if t in WAIT_TYPES else OP for t in types]
     times_us = nodes.starts_us[keys].tolist(), nodes.durations_us[keys].tolist()
-    ops = Columns(
-        kinds, names, types, inputs, [device] * count, *times_us, [""] * count, nodes.threads(keys), keys.tolist()
-    )
+    ops = Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, keys.tolist())
     return as_columns(map(_as_remote_copy, as_rows(ops), nodes.labels(keys))) if "RecvTensor" in names else ops
 
 
@@ -125,7 +122,7 @@ def _as_remote_copy(row: Row, label: str) -> Row:
 
 
 def _row(kind: str, name: str, op_type: str, device: str, stream: str, node: _Node) -> Row:
-    return Row(kind, name, op_type, (), device, node.start_us, node.duration_us, stream, node.thread, node.key)
+    return Row(kind, name, op_type, (), device, node.start_us, node.duration_us, stream, node.key)
 
 
 def _gpu_rows(device: str, streams: dict[str, list[_Node]]) -> list[Row]:

@@ -21,7 +21,6 @@ from profhooks.trace.step_stats.wire import Messages
 _STEP_STATS = config_pb2.RunMetadata.STEP_STATS_FIELD_NUMBER
 _NODES = DeviceStepStats.NODE_STATS_FIELD_NUMBER
 _LABEL = NodeExecStats.TIMELINE_LABEL_FIELD_NUMBER
-_THREAD = NodeExecStats.THREAD_ID_FIELD_NUMBER
 _RECORDS = AllocatorMemoryUsed.ALLOCATION_RECORDS_FIELD_NUMBER
 _RECORD_BYTES = AllocationRecord.ALLOC_BYTES_FIELD_NUMBER
 
@@ -33,11 +32,10 @@ class Nodes(Details):
         _, step_stats = Messages.of(run_metadata, _STEP_STATS).nested(_STEP_STATS, StepStats.DEV_STATS_FIELD_NUMBER)
         _, devices = step_stats.nested(StepStats.DEV_STATS_FIELD_NUMBER, _NODES)
         self.devices = devices.texts(DeviceStepStats.DEVICE_FIELD_NUMBER)
-        self._device_indexes, self._nodes = devices.nested(_NODES, _THREAD)
+        self._device_indexes, self._nodes = devices.nested(_NODES, _LABEL)
         self.starts_us = self._nodes.numbers(NodeExecStats.ALL_START_MICROS_FIELD_NUMBER)
         self.durations_us = self._nodes.numbers(NodeExecStats.ALL_END_REL_MICROS_FIELD_NUMBER)
         self.computes_us = self._nodes.numbers(NodeExecStats.OP_END_REL_MICROS_FIELD_NUMBER)
-        self._thread_ids = self._nodes.numbers(_THREAD)
 
     def keys_by_device(self) -> list[tuple[str, np.ndarray]]:
         edges = np.searchsorted(self._device_indexes, np.arange(len(self.devices) + 1))
@@ -49,9 +47,8 @@ class Nodes(Details):
     def labels(self, keys: np.ndarray) -> list[str]:
         return self._nodes.texts(_LABEL, keys)
 
-    def threads(self, keys: np.ndarray) -> list[str]:
-        ids, positions = np.unique(self._thread_ids[keys], return_inverse=True)
-        return np.array([str(number or "") for number in ids.tolist()], dtype=object)[positions].tolist()
+    def thread(self, key: int) -> str | None:
+        return str(self.whole(key).thread_id or "") or None
 
     def outputs(self, key: int) -> list[Output]:
         return list(map(_output, self.whole(key).output[:]))
