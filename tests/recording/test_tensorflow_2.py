@@ -86,7 +86,7 @@ def test_another_profiler_is_left_alone_and_its_file_loads(tmp_path, warnings_lo
     assert steps(traces) == [7, 8]
     assert [op.count for op in profhooks.analyze_time(traces[0]).ops if op.name == "product"] == [1]
     code = "import sys; sys.modules['tensorflow'] = None; from profhooks.cli.main import main; sys.exit(main())"
-    assert "needs TensorFlow" in support.python("-c", code, "summary", tmp_path, status=2).stderr
+    assert "product" in support.python("-c", code, "summary", tmp_path).stdout
 
 
 def test_an_error_passes_through_and_frees_the_profiler():
