@@ -12,14 +12,15 @@ if TYPE_CHECKING:
     from profhooks.analysis.one_step import analyze_time as analyze_time
     from profhooks.predict.fit import fit_memory as fit_memory
     from profhooks.predict.grappler import estimate_memory as estimate_memory
-    from profhooks.recording.keras_callback import KerasCallback as KerasCallback
-    from profhooks.recording.memory_stats_hook import MemoryStatsHook as MemoryStatsHook
-    from profhooks.recording.plain_sessions import capture as capture
-    from profhooks.recording.plain_sessions import wrap_session as wrap_session
-    from profhooks.recording.profiler_hook import ProfilerHook as ProfilerHook
-    from profhooks.recording.step_tracer import StepTracer as StepTracer
-    from profhooks.recording.trace_hook import TraceHook as TraceHook
+    from profhooks.recording.function.keras_callback import KerasCallback as KerasCallback
+    from profhooks.recording.session.memory_stats_hook import MemoryStatsHook as MemoryStatsHook
+    from profhooks.recording.session.plain_sessions import capture as capture
+    from profhooks.recording.session.plain_sessions import wrap_session as wrap_session
+    from profhooks.recording.session.profiler_hook import ProfilerHook as ProfilerHook
+    from profhooks.recording.function.step_tracer import StepTracer as StepTracer
+    from profhooks.recording.session.trace_hook import TraceHook as TraceHook
     from profhooks.render.chrome import chrome_trace as chrome_trace
+    from profhooks.sinks.base import Sink as Sink
     from profhooks.sinks.chrome import ChromeTraceSink as ChromeTraceSink
     from profhooks.sinks.html_report import HtmlReportSink as HtmlReportSink
     from profhooks.sinks.memory_peak import MemoryPeakSink as MemoryPeakSink
@@ -33,24 +34,25 @@ if TYPE_CHECKING:
 _MODULES = {
     "ChromeTraceSink": "sinks.chrome",
     "HtmlReportSink": "sinks.html_report",
-    "KerasCallback": "recording.keras_callback",
+    "KerasCallback": "recording.function.keras_callback",
     "MemoryPeakSink": "sinks.memory_peak",
-    "MemoryStatsHook": "recording.memory_stats_hook",
-    "ProfilerHook": "recording.profiler_hook",
+    "MemoryStatsHook": "recording.session.memory_stats_hook",
+    "ProfilerHook": "recording.session.profiler_hook",
     "RunMetadataSink": "sinks.run_metadata",
-    "StepTracer": "recording.step_tracer",
+    "Sink": "sinks.base",
+    "StepTracer": "recording.function.step_tracer",
     "SummarySink": "sinks.summary",
     "Trace": "trace.trace",
     "TraceError": "trace.trace",
-    "TraceHook": "recording.trace_hook",
+    "TraceHook": "recording.session.trace_hook",
     "analyze_memory": "analysis.memory.analysis",
     "analyze_time": "analysis.one_step",
-    "capture": "recording.plain_sessions",
+    "capture": "recording.session.plain_sessions",
     "chrome_trace": "render.chrome",
     "estimate_memory": "predict.grappler",
     "fit_memory": "predict.fit",
     "load": "storage.load",
-    "wrap_session": "recording.plain_sessions",
+    "wrap_session": "recording.session.plain_sessions",
 }
 
 # Results display themselves through `render/`, which is also imported on first use.

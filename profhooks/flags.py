@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Callable
 from absl import flags as absl_flags
 
 from profhooks import files
-from profhooks.options import FIELDS, make_options, parse_option
+from profhooks.options import OPTIONS, make_options, parse_option
 from profhooks.sinks import by_name
 
 if TYPE_CHECKING:
-    from profhooks.recording.keras_callback import KerasCallback
-    from profhooks.recording.session_hook import WatchingHook
+    from profhooks.recording.function.keras_callback import KerasCallback
+    from profhooks.recording.session.hook import SessionHook
 
 __all__ = ["callbacks_from_flags", "define_flags", "hooks_from_flags", "tracer_from_flags"]
 
@@ -53,26 +53,26 @@ def define_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS) -> None:
         "Where traces go. Without it, nothing is profiled.",
     )
     define("profile_sinks", by_name.parse_names, by_name.NAMES_HELP)
-    for name, field in FIELDS.items():
-        parse, text = field.metadata["parse"], field.metadata["help"]
+    for name, option in OPTIONS.items():
+        parse, text = option.parse, option.help
         if parse is None:
-            absl_flags.DEFINE_boolean(_PREFIX + name, field.default, text, flag_values)
+            absl_flags.DEFINE_boolean(_PREFIX + name, option.default, text, flag_values)
         elif parse in (int, float):
             define_number = absl_flags.DEFINE_integer if parse is int else absl_flags.DEFINE_float
-            define_number(_PREFIX + name, field.default, text, flag_values=flag_values)
+            define_number(_PREFIX + name, option.default, text, flag_values=flag_values)
         else:
             define(_PREFIX + name, functools.partial(parse_option, name), text)
     absl_flags.DEFINE_integer(
         _MEMORY_STATS, None, "Also record allocator figures every N steps.", lower_bound=1, flag_values=flag_values
     )
-    absl_flags.register_multi_flags_validator([_PREFIX + name for name in FIELDS], _are_valid, flag_values=flag_values)
+    absl_flags.register_multi_flags_validator([_PREFIX + name for name in OPTIONS], _are_valid, flag_values=flag_values)
 
 
 def _options(values: dict[str, Any]) -> dict[str, Any]:
     options = {}
-    for name, field in FIELDS.items():
+    for name, option in OPTIONS.items():
         value = values[_PREFIX + name]
-        is_text = value is not None and field.metadata["parse"] not in (None, int, float)
+        is_text = value is not None and option.parse not in (None, int, float)
         options[name] = parse_option(name, _as_text(value)) if is_text else value
     return options
 
@@ -95,20 +95,20 @@ def _arguments(flag_values: absl_flags.FlagValues) -> dict[str, Any] | None:
         return None
     chosen = flag_values.profile_sinks
     names = by_name.STANDARD_NAMES if chosen is None else by_name.parse_names(_as_text(chosen))
-    options = _options({_PREFIX + name: flag_values[_PREFIX + name].value for name in FIELDS})
+    options = _options({_PREFIX + name: flag_values[_PREFIX + name].value for name in OPTIONS})
     return dict(options, output_dir=folder, sinks=by_name.make_sinks(names, folder), standard_sinks=False)
 
 
-def hooks_from_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS) -> list[WatchingHook]:
+def hooks_from_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS) -> list[SessionHook]:
     """The session hooks that the flags ask for; none without `--profile_dir`."""
     arguments = _arguments(flag_values)
     if arguments is None:
         return []
-    from profhooks.recording.memory_stats_hook import MemoryStatsHook
-    from profhooks.recording.trace_hook import TraceHook
+    from profhooks.recording.session.memory_stats_hook import MemoryStatsHook
+    from profhooks.recording.session.trace_hook import TraceHook
 
     period = flag_values[_MEMORY_STATS].value
-    hooks: list[WatchingHook] = [TraceHook(**arguments)]
+    hooks: list[SessionHook] = [TraceHook(**arguments)]
     return hooks + ([MemoryStatsHook(arguments["output_dir"], period)] if period else [])
 
 
@@ -117,7 +117,7 @@ def callbacks_from_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS) 
     arguments = _arguments(flag_values)
     if arguments is None:
         return []
-    from profhooks.recording.keras_callback import KerasCallback
+    from profhooks.recording.function.keras_callback import KerasCallback
 
     return [KerasCallback(**arguments)]
 
@@ -138,6 +138,6 @@ def tracer_from_flags(flag_values: absl_flags.FlagValues = absl_flags.FLAGS, fir
     arguments = _arguments(flag_values)
     if arguments is None:
         return _IdleTracer()
-    from profhooks.recording.step_tracer import StepTracer
+    from profhooks.recording.function.step_tracer import StepTracer
 
     return StepTracer(first_step=first_step, **arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+import traceback
 from typing import Hashable
 
 logger = logging.getLogger("profhooks")
@@ -36,7 +37,9 @@ class WarnOnce:
             self._causes.add(cause)
             logger.warning("%s", message)
 
-    def fault(self, error: Exception) -> None:
-        """Reports an error of our own, from the `except` block that caught it."""
-        self("fault", f"Profiling failed with {error!r}. Training goes on; this is said only once.")
-        logger.debug("The failure in full:", exc_info=True)
+    def fault(self, error: BaseException, outcome: str = "so it is switched off") -> None:
+        """Reports an error of our own. Faults differ by their type and the line that raised them."""
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        cause = type(error), frame.f_code.co_filename, line
+        self(cause, f"Profiling failed with {error!r}, {outcome}. Training goes on.")
+        logger.debug("The failure in full:", exc_info=error)

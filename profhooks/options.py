@@ -1,24 +1,26 @@
-"""The options of everything that records traces. Flags and `profhooks run` are built from this one list."""
+"""Each option once: its name, type, default, check and help. Hooks, flags and `profhooks run` derive from it."""
 
-from __future__ import annotations
-
-import dataclasses
 import difflib
 import functools
+import inspect
 import os
 import signal
-from dataclasses import dataclass
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Mapping, NamedTuple, Optional, Tuple, List, Dict, TypeVar, Union, cast
+
+from typing_extensions import Annotated, TypedDict
 
 from profhooks import files
 from profhooks.checks import number_above, whole_number
-from profhooks.scheduling.schedule import DEFAULT_EVERY_N_STEPS, Schedule
 from profhooks.units import parse_bytes
 
+DEFAULT_EVERY_N_STEPS = 100
 TRACE_LEVELS = {"SOFTWARE_TRACE": 1, "HARDWARE_TRACE": 2, "FULL_TRACE": 3}
+_WAYS_TO_ASK = ("every_n_steps", "every_n_secs", "at_steps", "trigger_file", "trigger_signal", "slow_step_factor")
+
+C = TypeVar("C", bound=type)
 
 
-def _steps(name: str, value: Any) -> tuple[int, ...]:
+def _steps(name: str, value: Any) -> Tuple[int, ...]:
     if isinstance(value, (str, bytes)) or not isinstance(value, Iterable):
         raise TypeError(f"{name} must be a list of steps, such as [10, 500], not {value!r}")
     steps = tuple(sorted({whole_number(f"each of {name}", step, minimum=0) for step in value}))
@@ -60,79 +62,102 @@ def _signal(name: str, value: Any) -> int:
     return int(chosen)
 
 
-def _parse_steps(text: str) -> list[int]:
+def _parse_steps(text: str) -> List[int]:
     return [int(step) for step in text.split(",")]
 
 
-def _option(default: Any, check: Callable[[str, Any], Any], parse: Callable[[str], Any] | None, text: str) -> Any:
-    """`parse` reads the value from a command line; None marks a switch."""
-    return dataclasses.field(default=default, metadata={"check": check, "parse": parse, "help": text})
+class Option(NamedTuple):
+    help: str
+    check: Callable[[str, Any], Any]  # Takes the name and a value, and gives the value in its one normal form.
+    parse: Optional[Callable[[str], Any]]  # Reads it from a command line. None marks a switch.
+    default: Any = None
+    sessions_only: bool = False
 
 
-@dataclass(frozen=True)
-class Options:
-    every_n_steps: int | None = _option(
-        None, whole_number, int, f"Trace every N steps. With no schedule or trigger, N is {DEFAULT_EVERY_N_STEPS}."
-    )
-    every_n_secs: float | None = _option(None, number_above, float, "Trace every N seconds.")
-    at_steps: tuple[int, ...] | None = _option(None, _steps, _parse_steps, "Trace these steps, such as 10,500.")
-    warmup_steps: int = _option(
-        0, functools.partial(whole_number, minimum=0), int, "Trace nothing in a session's first N steps."
-    )
-    burst_steps: int = _option(1, whole_number, int, "Trace N steps in a row each time.")
-    max_traces: int | None = _option(None, whole_number, int, "Stop after N traces.")
-    trace_level: int = _option(3, _trace_level, str, "FULL_TRACE (the default), SOFTWARE_TRACE or HARDWARE_TRACE.")
-    partition_graphs: bool = _option(False, _switch, None, "Keep the partition graphs. It triples a traced step.")
-    batch_size: int | None = _option(None, whole_number, int, "Examples in a step, for examples/s and `predict`.")
-    keep_last: int | None = _option(None, whole_number, int, "Keep the files of the last N traces only.")
-    keep_bytes: int | None = _option(None, _size, str, "Delete the oldest traces past this size, such as 2GiB.")
-    trigger_file: str | None = _option(
-        None, _local_file, str, "Trace when this file is touched. The default is TRACE_NOW in the output folder."
-    )
-    trigger_signal: int | None = _option(None, _signal, str, "Trace on this signal, such as SIGUSR1.")
-    slow_step_factor: float | None = _option(
-        None, functools.partial(number_above, bound=1), float, "Trace when steps take N times their recent median."
-    )
-    chief_only: bool = _option(False, _switch, None, "In a cluster, trace on the chief only.")
-    stagger: bool = _option(False, _switch, None, "In a cluster, give each worker its own steps to trace.")
-    report_tensors_on_oom: bool = _option(
-        False, _switch, None, "List live tensors after running out of memory. It slows every step."
-    )
-    max_queued_traces: int = _option(32, whole_number, int, "Skip a due trace while N wait for the sinks.")
-    flush_timeout_secs: float = _option(30.0, number_above, float, "Wait this long for the sinks at the end.")
-
-    def schedule(self) -> Schedule:
-        triggers = (self.every_n_secs, self.at_steps, self.trigger_file, self.trigger_signal, self.slow_step_factor)
-        period = self.every_n_steps or (None if any(triggers) else DEFAULT_EVERY_N_STEPS)
-        return Schedule(period, self.every_n_secs, self.at_steps or (), self.warmup_steps, self.burst_steps)
+def _count(text: str, default: Optional[int] = None, minimum: int = 1) -> Option:
+    return Option(text, functools.partial(whole_number, minimum=minimum), int, default)
 
 
-FIELDS = {field.name: field for field in dataclasses.fields(Options)}
+def _number(text: str, default: Optional[float] = None, above: float = 0) -> Option:
+    return Option(text, functools.partial(number_above, bound=above), float, default)
+
+
+def _off(text: str, sessions_only: bool = False) -> Option:
+    return Option(text, _switch, None, False, sessions_only)
+
+
+class Options(TypedDict, total=False):
+    """As `**options: Unpack[Options]`, editors and type checkers see each one. `make_options` fills in every key."""
+
+    every_n_steps: Annotated[
+        Optional[int], _count(f"Trace every N steps. With no schedule or trigger, N is {DEFAULT_EVERY_N_STEPS}.")
+    ]
+    every_n_secs: Annotated[Optional[float], _number("Trace every N seconds.")]
+    at_steps: Annotated[Optional[Iterable[int]], Option("Trace these steps, such as 10,500.", _steps, _parse_steps)]
+    warmup_steps: Annotated[int, _count("Trace nothing in a session's first N steps.", 0, minimum=0)]
+    burst_steps: Annotated[int, _count("Trace N steps in a row each time.", 1)]
+    max_traces: Annotated[Optional[int], _count("Stop after N traces.")]
+    trace_level: Annotated[
+        Union[int, str],
+        Option("FULL_TRACE (the default), SOFTWARE_TRACE or HARDWARE_TRACE.", _trace_level, str, 3, sessions_only=True),
+    ]
+    partition_graphs: Annotated[bool, _off("Keep the partition graphs. It triples a traced step.", sessions_only=True)]
+    batch_size: Annotated[Optional[int], _count("Examples in a step, for examples/s and `predict`.")]
+    keep_last: Annotated[Optional[int], _count("Keep the files of the last N traces only.")]
+    keep_bytes: Annotated[
+        Union[int, str, None], Option("Delete the oldest traces past this size, such as 2GiB.", _size, str)
+    ]
+    trigger_file: Annotated[
+        Optional[files.PathLike],
+        Option("Trace when this file is touched. The default is TRACE_NOW in the output folder.", _local_file, str),
+    ]
+    trigger_signal: Annotated[Union[int, str, None], Option("Trace on this signal, such as SIGUSR1.", _signal, str)]
+    slow_step_factor: Annotated[Optional[float], _number("Trace when steps take N times their recent median.", above=1)]
+    chief_only: Annotated[bool, _off("In a cluster, trace on the chief only.")]
+    stagger: Annotated[bool, _off("In a cluster, give each worker its own steps to trace.")]
+    report_tensors_on_oom: Annotated[
+        bool, _off("List live tensors after running out of memory. It slows every step.", sessions_only=True)
+    ]
+    max_queued_traces: Annotated[int, _count("Skip a due trace while N wait for the sinks.", 32)]
+    flush_timeout_secs: Annotated[float, _number("Wait this long for the sinks at the end.", 30.0)]
+
+
+OPTIONS: Dict[str, Option] = {name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()}
 
 
 def parse_option(name: str, text: str) -> Any:
     """One option's value from a command line, checked."""
-    metadata = FIELDS[name].metadata
+    option = OPTIONS[name]
     try:
-        value = metadata["parse"](text)
+        value = (option.parse or str)(text)
     except ValueError:
-        raise ValueError(f"{text!r} is no value for {name}. {metadata['help']}") from None
-    return metadata["check"](name, value)
+        raise ValueError(f"{text!r} is no value for {name}. {option.help}") from None
+    return option.check(name, value)
 
 
-def make_options(given: dict[str, Any]) -> Options:
-    """Checks keyword arguments. None stands for the default."""
-    values = {}
+def make_options(given: Mapping[str, Any]) -> Options:
+    """Checks keyword arguments, and adds the defaults. None stands for the default."""
+    values = {name: option.default for name, option in OPTIONS.items()}
     for name, value in given.items():
-        if name not in FIELDS:
-            nearest = difflib.get_close_matches(name, FIELDS, n=1)
-            fix = f"did you mean {nearest[0]}?" if nearest else f"the options are {', '.join(FIELDS)}"
+        if name not in OPTIONS:
+            nearest = difflib.get_close_matches(name, OPTIONS, n=1)
+            fix = f"did you mean {nearest[0]}?" if nearest else f"the options are {', '.join(OPTIONS)}"
             raise TypeError(f"there is no option {name!r}; {fix}")
         if value is not None:
-            values[name] = FIELDS[name].metadata["check"](name, value)
-    options = Options(**values)
-    if options.every_n_steps and options.every_n_secs:
+            values[name] = OPTIONS[name].check(name, value)
+    if values["every_n_steps"] and values["every_n_secs"]:
         raise ValueError("every_n_steps and every_n_secs were both given; give one of them")
-    if options.stagger and (options.at_steps or not options.schedule().every_n_steps):
+    if not any(values[name] for name in _WAYS_TO_ASK):
+        values["every_n_steps"] = DEFAULT_EVERY_N_STEPS
+    if values["stagger"] and (values["at_steps"] or not values["every_n_steps"]):
         raise ValueError("stagger shares out every_n_steps between workers; give every_n_steps and no other schedule")
-    return options
+    return cast(Options, values)
+
+
+def takes_options(cls: C) -> C:
+    """Spells out `**options` in a class's signature and docstring, for `help()` and notebooks."""
+    own = list(inspect.signature(cls.__init__).parameters.values())[:-1]  # type: ignore[misc]
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=o.default) for name, o in OPTIONS.items()]
+    cls.__init__.__signature__ = inspect.Signature(own + added)  # type: ignore[misc]
+    cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + "".join(f"\n    {name}: {o.help}" for name, o in OPTIONS.items())
+    return cls

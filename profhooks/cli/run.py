@@ -12,8 +12,8 @@ import sys
 
 from profhooks import files
 from profhooks.cli import common
-from profhooks.options import FIELDS, make_options, parse_option
-from profhooks.recording.unedited import ProcessProfile
+from profhooks.options import OPTIONS, make_options, parse_option
+from profhooks.recording.script.profile import ScriptProfile
 from profhooks.sinks import by_name
 from profhooks.trace.trace import TraceError
 
@@ -24,12 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sinks", type=common.argument_type(by_name.parse_names), metavar="NAMES", help=by_name.NAMES_HELP
     )
-    for name, field in FIELDS.items():
-        flag, text = "--" + name.replace("_", "-"), field.metadata["help"]
-        if field.metadata["parse"] is None:
+    for name, option in OPTIONS.items():
+        flag, text = "--" + name.replace("_", "-"), option.help
+        if option.parse is None:
             parser.add_argument(flag, action="store_true", help=text)
         else:
-            metavar = "N" if field.metadata["parse"] in (int, float) else name.rpartition("_")[2].upper()
+            metavar = "N" if option.parse in (int, float) else name.rpartition("_")[2].upper()
             parser.add_argument(
                 flag, type=common.argument_type(functools.partial(parse_option, name)), metavar=metavar, help=text
             )
@@ -50,8 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
     with common.checking_arguments():
         folder = files.output_folder(arguments.output_dir, "--output-dir")
         sinks = by_name.make_sinks(arguments.sinks or by_name.STANDARD_NAMES, folder)
-        options = make_options({name: getattr(arguments, name) for name in FIELDS})
-    profile = ProcessProfile(folder, sinks, options)
+        options = make_options({name: getattr(arguments, name) for name in OPTIONS})
+    profile = ScriptProfile(folder, sinks, options)
     atexit.register(profile.finish)  # By then the script's own threads have ended.
     sys.argv = list(command)
     try:

@@ -1,8 +1,11 @@
-"""The process's own memory."""
+"""The process's own clock and memory."""
 
 from __future__ import annotations
 
 import mmap
+import time
+
+clock = time.perf_counter
 
 
 def rss_bytes() -> int | None:

@@ -1,4 +1,4 @@
-"""When to trace. Pure: steps and a clock in, yes or no out."""
+"""Which steps and times the options ask for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import bisect
 import math
 from dataclasses import dataclass
 
-DEFAULT_EVERY_N_STEPS = 100
+from profhooks.options import Options
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,17 @@ class Schedule:
     turns: int = 1
     # Periods count from this step.
     origin_step: int = 0
+
+    @classmethod
+    def of(cls, options: Options, worker: int = 0, workers: int = 1) -> Schedule:
+        """With `stagger`, the period is lengthened if it has no room for each worker's burst."""
+        period, burst_steps = options["every_n_steps"], options["burst_steps"]
+        if options["stagger"] and workers > 1:
+            period = max(period or 0, workers * burst_steps)
+        else:
+            worker, workers = 0, 1
+        at_steps = tuple(options["at_steps"] or ())
+        return cls(period, options["every_n_secs"], at_steps, options["warmup_steps"], burst_steps, worker, workers)
 
     def next_step(self, step: int) -> float:
         """The first step from `step` on that is due; infinity if there is none."""

@@ -1,13 +1,44 @@
-"""What the package's own sinks share."""
+"""What a sink is, and what the package's own sinks share."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple, Sequence
+from typing import Callable, Iterable, NamedTuple, Sequence, Union
+
+from typing_extensions import Protocol
 
 from profhooks import files
 from profhooks.trace.trace import Trace
 
-Sink = Callable[[Trace], Any]
+
+class Sink(Protocol):
+    """Takes each trace, on a background thread. A plain function will do, as `flush` and `close` are optional."""
+
+    def __call__(self, trace: Trace) -> object: ...
+
+    def flush(self) -> None:
+        """Called when each session or loop ends."""
+        return None
+
+    def close(self) -> None:
+        """Called once, by the hook's `close()` or at exit."""
+        return None
+
+
+AnySink = Union[Sink, Callable[[Trace], object]]
+
+
+def checked_sinks(sinks: Iterable[AnySink] | None) -> list[AnySink]:
+    if sinks is None:
+        return []
+    if isinstance(sinks, str) or not isinstance(sinks, Iterable):
+        raise TypeError(f"sinks must be a list, as in sinks=[my_sink], not {sinks!r}")
+    listed = list(sinks)
+    for sink in listed:
+        if isinstance(sink, type):
+            raise TypeError(f"sinks holds the class {sink.__name__}; give an instance, as in {sink.__name__}(folder)")
+        if not callable(sink):
+            raise TypeError(f"a sink must be a callable that takes a Trace, not {sink!r}")
+    return listed
 
 
 class Written(NamedTuple):

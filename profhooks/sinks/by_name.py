@@ -7,14 +7,14 @@ import importlib
 import inspect
 from typing import Any, Callable, Iterable
 
-from profhooks.sinks.base import Sink
+from profhooks.sinks.base import AnySink
 from profhooks.sinks.chrome import ChromeTraceSink
 from profhooks.sinks.html_report import HtmlReportSink
 from profhooks.sinks.memory_peak import MemoryPeakSink
 from profhooks.sinks.run_metadata import RunMetadataSink
 from profhooks.sinks.summary import SummarySink
 
-_MAKERS: dict[str, Callable[[str], Sink]] = {
+_MAKERS: dict[str, Callable[[str], AnySink]] = {
     "run_metadata": RunMetadataSink,
     "run_metadata_text": functools.partial(RunMetadataSink, as_text=True),
     "chrome": ChromeTraceSink,
@@ -38,11 +38,11 @@ def parse_names(text: str) -> list[str]:
     return names
 
 
-def make_sinks(names: Iterable[str], output_dir: str) -> list[Sink]:
+def make_sinks(names: Iterable[str], output_dir: str) -> list[AnySink]:
     return [_maker(name)(output_dir) for name in names]
 
 
-def _maker(name: str) -> Callable[[str], Sink]:
+def _maker(name: str) -> Callable[[str], AnySink]:
     if name in _MAKERS:
         return _MAKERS[name]
     module, _, attribute = name.rpartition(":" if ":" in name else ".")

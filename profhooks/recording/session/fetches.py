@@ -1,13 +1,17 @@
-"""What a session is asked to run: cheap keys for fetches, their names, and the global step."""
+"""What a session is asked to run: cheap keys for fetches, their names, and whether they are a step."""
 
 from __future__ import annotations
 
 import re
 import threading
-from typing import Any, Iterator
+from typing import Any, Hashable, Iterator
 
 import tensorflow as tf
 
+from profhooks import tf_internals
+
+# Gradient accumulation holds the global step still for several runs.
+PATIENCE_RUNS = 16
 _HOUSEKEEPING_NAME = re.compile(
     r"(^|/)(init(_\d+|_all_tables(_\d+)?)?$|save(_\d+)?/(control_dependency|restore_all|Identity)|report_uninitialized)"
 )
@@ -17,7 +21,7 @@ _HOUSEKEEPING_TYPES = frozenset(
 _READ_TYPES = frozenset({"VariableV2", "Variable", "VarHandleOp", "ReadVariableOp", "Identity"})
 
 
-def key_of(fetches: Any) -> Any:
+def key_of(fetches: Any) -> Hashable:
     """Equal for the same fetches. It goes by identity, since TensorFlow 2's tensors need not hash."""
     if isinstance(fetches, dict):
         fetches = fetches.values()
@@ -29,7 +33,7 @@ def key_of(fetches: Any) -> Any:
     return tuple(key)
 
 
-def _ops(fetches: Any, graph: Any) -> Iterator[Any]:
+def _ops(fetches: Any, graph: tf.Graph) -> Iterator[tf.Operation]:
     for fetch in _leaves(fetches):
         try:
             element = graph.as_graph_element(fetch if not hasattr(fetch, "indices") else fetch.values)
@@ -46,21 +50,21 @@ def _leaves(fetches: Any) -> list[Any]:
     return [fetches]
 
 
-def names_of(fetches: Any, graph: Any) -> tuple[str, ...]:
+def names_of(fetches: Any, graph: tf.Graph) -> tuple[str, ...]:
     return tuple(dict.fromkeys(op.name for op in _ops(fetches, graph)))
 
 
-def has_update(fetches: Any, graph: Any) -> bool:
+def has_update(fetches: Any, graph: tf.Graph) -> bool:
     """Whether a fetch looks like one that is run for its effect, not for its value."""
     return any(op.type.startswith(("NoOp", "Assign", "ReadVariableOp")) for op in _ops(fetches, graph))
 
 
-def is_housekeeping(fetches: Any, graph: Any) -> bool:
+def is_housekeeping(fetches: Any, graph: tf.Graph) -> bool:
     """Whether a run only initialises, saves, restores or reads variables."""
     return all(_only_reads(op) or _only_sets_up(op) for op in _ops(fetches, graph))
 
 
-def _only_sets_up(op: Any) -> bool:
+def _only_sets_up(op: tf.Operation) -> bool:
     if op.type in _HOUSEKEEPING_TYPES or _HOUSEKEEPING_NAME.search(op.name):
         return True
     # Known by name, because asking a mirrored variable for its initialiser adds an op to the graph.
@@ -69,29 +73,11 @@ def _only_sets_up(op: Any) -> bool:
     return op.type == "NoOp" and bool(op.control_inputs) and all(map(_only_sets_up, op.control_inputs))
 
 
-def _only_reads(op: Any) -> bool:
-    if any(op is tensor.op for tensor in op.graph.get_collection("global_step_read_op_cache")):
+def _only_reads(op: tf.Operation) -> bool:
+    if any(op is tensor.op for tensor in op.graph.get_collection(tf_internals.GLOBAL_STEP_READS)):
         return True
     while op.type in _READ_TYPES and not op.control_inputs:
         if not op.inputs:
             return True
         op = op.inputs[0].op
     return False
-
-
-def global_step_of(graph: Any) -> Any:
-    """The global step variable, or None. No op is added: that would shift the seeds of later random ops."""
-    named = [variable for variable in graph.get_collection("variables") if variable.name == "global_step:0"]
-    found = next(iter(graph.get_collection("global_step") + named), None)
-    return getattr(found, "values", [found])[0]  # Of a mirrored variable, the first copy.
-
-
-def is_incremented(global_step: Any, graph: Any) -> bool:
-    return any(op.type.startswith("AssignAdd") for op in graph.get_tensor_by_name(global_step.name).consumers())
-
-
-def on_service_thread() -> bool:
-    """Whether this is one of TensorFlow's queue-runner or Supervisor threads."""
-    thread = threading.current_thread()
-    owner = getattr(getattr(thread, "_target", None), "__self__", None)
-    return isinstance(thread, tf.compat.v1.train.LooperThread) or isinstance(owner, tf.compat.v1.train.QueueRunner)

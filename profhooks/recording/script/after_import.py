@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib.abc
 import importlib.util
 import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, Callable
 
 
-def after_import(name: str, action: Callable[[Any], None]) -> None:
+def after_import(name: str, action: Callable[[ModuleType], None]) -> None:
     if name in sys.modules:
         action(sys.modules[name])
     else:
@@ -16,12 +18,12 @@ def after_import(name: str, action: Callable[[Any], None]) -> None:
 
 
 class _Finder(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
+    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
         self._name = name
         self._action = action
         self._is_searching = False
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != self._name or self._is_searching:
             return None
         self._is_searching = True
@@ -34,7 +36,7 @@ class _Finder(importlib.abc.MetaPathFinder):
         loader: Any = spec.loader
         execute = loader.exec_module
 
-        def execute_then_act(module: Any) -> None:
+        def execute_then_act(module: ModuleType) -> None:
             execute(module)
             if module.__name__ == name and self in sys.meta_path:
                 sys.meta_path.remove(self)

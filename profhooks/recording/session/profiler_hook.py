@@ -8,11 +8,10 @@ import tensorflow as tf
 
 from profhooks import files
 from profhooks.checks import number_above, whole_number
-from profhooks.options import Options
+from profhooks.options import make_options
 from profhooks.recording.recorder import Recorder
-from profhooks.recording.trace_hook import TraceHook
-from profhooks.recording.trace_watcher import TraceWatcher
-from profhooks.recording.watch import Watcher
+from profhooks.recording.session.trace_hook import TraceHook
+from profhooks.recording.session.tracer import SessionTracer
 from profhooks.sinks.base import FolderSink
 from profhooks.sinks.chrome import ChromeTraceSink
 from profhooks.sinks.summary import add_run_metadata
@@ -34,12 +33,12 @@ class _SharedWriterSink(FolderSink):
     def __init__(self, output_dir: str) -> None:
         super().__init__(output_dir)
         self._cache_key = output_dir  # The cache goes by the path as it was spelled.
-        self._writer: Any = None
+        self._writer: tf.compat.v1.summary.FileWriter | None = None
 
     def __reduce__(self) -> tuple:
         return type(self), (self._cache_key,)
 
-    def open(self, graph: Any) -> None:
+    def open(self, graph: tf.Graph) -> None:
         with graph.as_default():
             self._writer = tf.compat.v1.summary.FileWriterCache.get(self._cache_key)
 
@@ -62,17 +61,17 @@ class ProfilerHook(TraceHook):
         if (save_steps is None) == (save_secs is None):
             raise ValueError("give exactly one of save_steps and save_secs")
         # To TensorFlow's hook, 0 means every step.
-        if save_steps is not None:
-            options = Options(every_n_steps=whole_number("save_steps", save_steps, minimum=0) or 1)
-        elif save_secs == 0:
-            options = Options(every_n_steps=1)
+        if save_secs is None or save_secs == 0:
+            options = make_options({"every_n_steps": whole_number("save_steps", save_steps or 0, minimum=0) or 1})
         else:
-            options = Options(every_n_secs=number_above("save_secs", save_secs))
+            options = make_options({"every_n_secs": number_above("save_secs", save_secs)})
         timelines = _TimelineSink(output_dir or ".", show_dataflow=show_dataflow, show_memory=show_memory)
         self._events = _SharedWriterSink(str(output_dir or "."))
-        self._recorder = Recorder(timelines.output_dir, [timelines, self._events], options, log_summary=False)
+        self._use(Recorder(timelines.output_dir, [timelines, self._events], options, log_summary=False))
 
-    def _new_watcher(self, session: Any) -> Watcher:
-        watcher = TraceWatcher(session, self._recorder, from_first_step=True)
-        watcher.guarded(self._events.open, session.graph)
-        return watcher
+    def _new_observer(self, session: tf.compat.v1.Session) -> SessionTracer:
+        try:
+            self._events.open(session.graph)
+        except Exception as error:
+            self._warn_once.fault(error, "so no events are written")
+        return SessionTracer(session, self._recorder, from_first_step=True)

@@ -16,17 +16,16 @@ class StepTimer:
         self._durations_secs: deque[float] = deque(maxlen=_WINDOW)
         self._periods_secs: deque[float] = deque(maxlen=_WINDOW)
         self._last_start_secs: float | None = None
-        self._last_run = 0
         self._slow_factor = slow_factor
         self._slow_steps = 0
         self._usual_secs: deque[float] = deque(maxlen=_WINDOW)
 
-    def add(self, run: int, start_secs: float, end_secs: float, steps: int) -> None:
-        """Run number `run` made `steps` steps. Runs since the last one added were like it."""
+    def add(self, start_secs: float, end_secs: float, steps: int = 1) -> None:
+        """Notes an untraced run, which made `steps` steps."""
         self._durations_secs.append((end_secs - start_secs) / steps)
-        if self._last_start_secs is not None and run > self._last_run:
-            self._periods_secs.append((start_secs - self._last_start_secs) / (steps * (run - self._last_run)))
-        self._last_run, self._last_start_secs = run, start_secs
+        if self._last_start_secs is not None:
+            self._periods_secs.append((start_secs - self._last_start_secs) / steps)
+        self._last_start_secs = start_secs
 
     def skip(self) -> None:
         """Notes a run whose time says nothing about the others."""

@@ -18,6 +18,11 @@ class StepCounter:
         self._last: tuple[int, int] | None = None
         self._steps_per_run = 1.0
 
+    def count_run(self) -> int:
+        """Counts a run that is starting, and gives its number, from 0."""
+        self.runs += 1
+        return self.runs - 1
+
     def read(self, run: int) -> int | None:
         """The step at the start of run number `run`."""
         step = run if self._read_step is None else self._read_step()

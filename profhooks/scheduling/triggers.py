@@ -6,7 +6,8 @@ import math
 import os
 import signal
 import threading
-from typing import Any
+from types import FrameType
+from typing import Callable
 
 from profhooks.log import logger
 
@@ -15,24 +16,30 @@ _POLL_SECS = 0.25
 
 class Triggers:
     def __init__(self, path: str | None, signal_number: int | None) -> None:
-        self.requests = 0
-        self.next_poll_secs = 0.0 if path else math.inf
+        self._requests = 0
+        self._next_poll_secs = 0.0 if path else math.inf
         self._path = path
         self._touched_ns = self._read_touched_ns()
         self._signal_number = signal_number
-        self._previous_handler: Any = None
+        self._previous_handler: Callable[[int, FrameType | None], object] | int | None = None
         if signal_number is not None:
             try:
                 self._previous_handler = signal.signal(signal_number, self._on_signal)
             except ValueError:
                 logger.warning("trigger_signal is off: only the main thread can set it up, so build the hook there.")
 
-    def poll(self, now_secs: float) -> None:
+    def count(self, now_secs: float) -> int:
+        """The requests so far."""
+        if now_secs >= self._next_poll_secs:
+            self._poll(now_secs)
+        return self._requests
+
+    def _poll(self, now_secs: float) -> None:
         # The file is left in place, so that one touch reaches every worker that shares it.
-        self.next_poll_secs = now_secs + _POLL_SECS
+        self._next_poll_secs = now_secs + _POLL_SECS
         touched_ns = self._read_touched_ns()
         if touched_ns is not None and touched_ns != self._touched_ns:
-            self.requests += 1
+            self._requests += 1
         self._touched_ns = touched_ns
 
     def close(self) -> None:
@@ -47,7 +54,7 @@ class Triggers:
         except OSError:
             return None
 
-    def _on_signal(self, number: int, frame: Any) -> None:
-        self.requests += 1
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._requests += 1
         if callable(self._previous_handler):
             self._previous_handler(number, frame)

@@ -8,28 +8,26 @@ from typing import Any, Callable, Optional, Tuple
 
 import tensorflow as tf
 
-from profhooks.recording.watch import unwatched
+from profhooks import tf_internals
+from profhooks.recording.session.intercept import unobserved
+from profhooks.trace.records import DeviceMemory
 from profhooks.trace.devices import short_task, split_device
 
 Figures = Tuple[Optional[int], Optional[int]]  # In use, and the highest so far.
 
 
-class AllocatorStats:
-    def __init__(self, session: Any, task: str | None) -> None:
+class Allocators:
+    def __init__(self, session: tf.compat.v1.Session, task: str | None) -> None:
         names = [device.name for device in session.list_devices()]
-        config = (getattr(session, "_config", None) or tf.compat.v1.ConfigProto()).SerializeToString()
+        config = (tf_internals.session_config(session) or tf.compat.v1.ConfigProto()).SerializeToString()
         self._readers: dict[str, Callable[[], Figures] | None] = {}
         for name in names:
             owner, kind, index = split_device(name)
             if kind in ("CPU", "GPU") and short_task(owner) in ("", task):
                 self._readers[name] = _reader(kind, index, config)
 
-    def read(self) -> list[dict[str, Any]]:
-        devices = []
-        for name, reader in self._readers.items():
-            in_use, highest = reader() if reader else (None, None)
-            devices.append({"name": name, "bytes_in_use": in_use, "max_bytes_in_use": highest})
-        return devices
+    def read(self) -> tuple[DeviceMemory, ...]:
+        return tuple(DeviceMemory(name, *(read() if read else (None, None))) for name, read in self._readers.items())
 
 
 @functools.lru_cache(maxsize=64)
@@ -49,26 +47,9 @@ def _reader(kind: str, index: int, config: bytes) -> Callable[[], Figures] | Non
     return reader
 
 
-@functools.lru_cache(maxsize=None)
-def _private_context(config: bytes) -> Any:
-    """`get_memory_info` would start the global eager context, which fixes thread and GPU settings for good."""
-    from tensorflow.python import pywrap_tfe
-
-    options = pywrap_tfe.TFE_NewContextOptions()
-    try:
-        pywrap_tfe.TFE_ContextOptionsSetConfig(options, config)
-        return pywrap_tfe.TFE_NewContext(options)
-    finally:
-        pywrap_tfe.TFE_DeleteContextOptions(options)
-
-
 def _context_reader(device: str, config: bytes) -> Callable[[], Figures]:
-    from tensorflow.python import pywrap_tfe
-
-    context = _private_context(config)
-
     def read() -> Figures:
-        figures = pywrap_tfe.TFE_GetMemoryInfo(context, device)
+        figures = tf_internals.memory_info(device, config)
         return figures["current"], figures["peak"]
 
     return read
@@ -83,7 +64,8 @@ def _contrib_reader(device: str, config: bytes) -> Callable[[], Figures]:
     session = tf.compat.v1.Session(graph=graph, config=tf.compat.v1.ConfigProto.FromString(config))
 
     def read() -> Figures:
-        in_use, highest = unwatched(session.run, ops)
+        with unobserved():
+            in_use, highest = session.run(ops)
         return int(in_use), int(highest)
 
     return read

@@ -2,48 +2,60 @@
 
 from __future__ import annotations
 
-import functools
 import re
 import shutil
 import tempfile
-from typing import Callable
+from typing import Callable, Iterable, Mapping
 
 import tensorflow as tf
 
 from profhooks import files
-from profhooks.recording.pacer import Pacer, clock
+from profhooks.log import logger
+from profhooks.options import OPTIONS, make_options
+from profhooks.recording.loop import Loop
+from profhooks.recording.process import clock
 from profhooks.recording.recorder import Recorder
+from profhooks.sinks.base import AnySink
 from profhooks.trace.trace import Trace
 
 # Left in a profile by a function that was traced, or compiled by XLA, during it.
 _COLD_MARK = re.compile(rb"traced-(?:nonXla|xla)|HLO passes|Compiler::(?:Compile|RunBackend)")
 
 
-def require_profiler() -> None:
+def function_recorder(
+    output_dir: files.PathLike | None, sinks: Iterable[AnySink] | None, standard_sinks: bool, given: Mapping[str, object]
+) -> Recorder:
+    """From the arguments of a `StepTracer` or a `KerasCallback`."""
     if not hasattr(getattr(tf.profiler, "experimental", None), "start"):
         raise RuntimeError(
             f"this needs TensorFlow 2.2 or later, not {tf.__version__}; use TraceHook, or `profhooks run` for Keras"
         )
+    options = make_options(given)
+    for name, value in options.items():
+        if OPTIONS[name].sessions_only and value != OPTIONS[name].default:
+            logger.warning("%s has no effect on Keras or tf.function; only sessions use it. Leave it out.", name)
+    return Recorder.create(output_dir, sinks, standard_sinks, options)
 
 
-class ProfiledSteps:
-    """The steps of one loop, each marked by `begin` and `end`. Neither raises."""
+class FunctionTracer:
+    """The steps of one loop, each marked by `begin` and `end`. An error of its own switches it off."""
 
-    # The loop that has the profiler running. Keras tells callbacks of no error, so it may be left so.
-    _profiling: ProfiledSteps | None = None
+    # The one that has the profiler running. Keras tells callbacks of no error, so it may be left so.
+    _profiling: FunctionTracer | None = None
 
     def __init__(self, recorder: Recorder, name: str, read_step: Callable[[], int | None] | None) -> None:
         self._recorder = recorder
-        self._pacer = Pacer(recorder, read_step)
-        self._stream = self._pacer.new_stream((name,))
-        self._start_secs = 0.0
+        self._loop = Loop(recorder, read_step)
+        self._train_op = self._loop.add_train_op((name,))
+        self._is_on = True
         self._is_cold = True
-        self._step: int | None = None
+        self._start_secs = 0.0
+        self._traced_step: int | None = None
         self._folder = ""
 
     @property
     def runs(self) -> int:
-        return self._pacer.counter.runs
+        return self._loop.counter.runs
 
     @classmethod
     def abandon_running(cls) -> None:
@@ -53,31 +65,34 @@ class ProfiledSteps:
     def begin(self) -> None:
         self._start_secs = now_secs = clock()
         try:
-            step = self._pacer.step_to_trace(self._stream, self._is_cold, now_secs)
+            step = self._loop.step_to_trace(self._train_op, self._is_cold, now_secs) if self._is_on else None
             if step is not None:
                 self._start_profiler(step)
         except Exception as error:
-            self._recorder.warn_once.fault(error)
+            self._switch_off(error)
 
     def end(self, steps: int = 1, failure: BaseException | None = None) -> None:
         try:
-            if self._step is not None:
-                self._stream.timer.skip()
-                self._stop_profiler(self._step, keep=failure is None)
+            if self._traced_step is not None:
+                self._train_op.timer.skip()
+                self._stop_profiler(self._traced_step, keep=failure is None)
             elif failure is None and not self._is_cold:
-                self._pacer.note_untraced(self._stream, self._start_secs, clock(), steps)
+                self._loop.time_untraced(self._train_op, self._start_secs, clock(), steps)
             if failure is None:
                 self._is_cold = False
             elif isinstance(failure, tf.errors.ResourceExhaustedError):
-                counter = self._pacer.counter
-                self._recorder.report_oom(failure.message, counter.read(counter.runs - 1), self._pacer.task.name, None)
+                self._loop.report_out_of_memory(failure.message, None)
         except Exception as error:
-            self._recorder.warn_once.fault(error)
+            self._switch_off(error)
 
     def finish(self) -> None:
-        if ProfiledSteps._profiling is self:
+        if FunctionTracer._profiling is self:
             self.abandon_running()
-        self._pacer.finish()
+        self._loop.finish(explain=self._is_on)
+
+    def _switch_off(self, error: Exception) -> None:
+        self._is_on = False
+        self._recorder.warn_once.fault(error)
 
     def _start_profiler(self, step: int) -> None:
         folder = tempfile.mkdtemp(prefix="profhooks-")
@@ -85,16 +100,16 @@ class ProfiledSteps:
             tf.profiler.experimental.start(folder)
         except tf.errors.OpError as error:
             shutil.rmtree(folder, ignore_errors=True)
-            self._recorder.cancel()
+            self._recorder.cancel_trace()
             self._recorder.warn_once(
                 "busy", f"Due traces are skipped while another profiler is running: {error.message}"
             )
             return
-        ProfiledSteps._profiling = self
-        self._step, self._folder, self._start_secs = step, folder, clock()
+        FunctionTracer._profiling = self
+        self._traced_step, self._folder, self._start_secs = step, folder, clock()
 
     def _stop_profiler(self, step: int, keep: bool) -> None:
-        ProfiledSteps._profiling = self._step = None
+        FunctionTracer._profiling = self._traced_step = None
         try:
             try:
                 # A GPU is still working when the call returns.
@@ -107,7 +122,6 @@ class ProfiledSteps:
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
         if not keep or _COLD_MARK.search(data):
-            self._pacer.defer(self._stream)
-            return
-        info = self._pacer.run_info(self._stream, run_secs)
-        self._recorder.submit(functools.partial(Trace.from_xplane, data, step), info, len(data))
+            self._loop.retry(self._train_op)
+        else:
+            self._loop.submit(self._train_op, Trace.from_xplane(data, step), run_secs, len(data))

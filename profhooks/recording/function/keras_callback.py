@@ -1,23 +1,26 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Iterable, Iterator
 
 import tensorflow as tf
 
-from profhooks import files
-from profhooks.options import make_options
-from profhooks.recording.profiled_steps import ProfiledSteps, require_profiler
+from profhooks import files, tf_internals
+from profhooks.options import Options, takes_options
+from profhooks.recording.function.tracer import FunctionTracer, function_recorder
 from profhooks.recording.recorder import Recorder
-from profhooks.sinks.base import Sink
+from profhooks.sinks.base import AnySink
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class _Callback(tf.keras.callbacks.Callback):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self._recorder = recorder
-        self._supports_tf_logs = True  # Keras 2 would otherwise turn each batch's logs into NumPy for us.
-        self._loops: dict[str, ProfiledSteps] = {}
+        tf_internals.accept_tensor_logs(self)
+        self._loops: dict[str, FunctionTracer] = {}
         self._first_steps = {"train": 0, "test": 0, "predict": 0}
         self._batches = dict(self._first_steps)
         self._batches_done = dict(self._first_steps)
@@ -30,7 +33,7 @@ class _Callback(tf.keras.callbacks.Callback):
             self._loops.pop(mode).finish()
 
     def _begin_loop(self, mode: str) -> None:
-        ProfiledSteps.abandon_running()
+        FunctionTracer.abandon_running()
         if mode == "train":
             self._end_loops()  # An error ended the last one.
         if mode in self._loops:
@@ -38,7 +41,7 @@ class _Callback(tf.keras.callbacks.Callback):
             self._first_steps[mode] += self._batches_done[mode]
         else:
             self._first_steps[mode] = 0
-            self._loops[mode] = ProfiledSteps(
+            self._loops[mode] = FunctionTracer(
                 self._recorder, mode, lambda: self._first_steps[mode] + self._batches[mode]
             )
         self._batches_done[mode] = 0
@@ -58,65 +61,68 @@ class _Callback(tf.keras.callbacks.Callback):
             # With steps_per_execution, Keras gives the first batch at the start and the last at the end.
             self._loops[mode].end(steps=max(1, int(batch) - self._batches[mode] + 1))
 
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_begin(self, epoch: int, logs: object = None) -> None:
         try:
             self._first_steps["train"] = int(self.model.optimizer.iterations.numpy())
         except (AttributeError, TypeError, NotImplementedError):  # A model with optimisers of its own.
             self._first_steps["train"] += self._batches_done["train"]
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: object = None) -> None:
         self._begin_loop("train")
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_begin(self, batch: int, logs: object = None) -> None:
         self._begin_batch("train", batch)
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: object = None) -> None:
         self._end_batch("train", batch)
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def on_train_end(self, logs: object = None) -> None:
         self._end_loop("train")
 
-    def on_test_begin(self, logs: Any = None) -> None:
+    def on_test_begin(self, logs: object = None) -> None:
         self._begin_loop("test")
 
-    def on_test_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_test_batch_begin(self, batch: int, logs: object = None) -> None:
         self._begin_batch("test", batch)
 
-    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_test_batch_end(self, batch: int, logs: object = None) -> None:
         self._end_batch("test", batch)
 
-    def on_test_end(self, logs: Any = None) -> None:
+    def on_test_end(self, logs: object = None) -> None:
         self._end_loop("test")
 
-    def on_predict_begin(self, logs: Any = None) -> None:
+    def on_predict_begin(self, logs: object = None) -> None:
         self._begin_loop("predict")
 
-    def on_predict_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_predict_batch_begin(self, batch: int, logs: object = None) -> None:
         self._begin_batch("predict", batch)
 
-    def on_predict_batch_end(self, batch: int, logs: Any = None) -> None:
+    def on_predict_batch_end(self, batch: int, logs: object = None) -> None:
         self._end_batch("predict", batch)
 
-    def on_predict_end(self, logs: Any = None) -> None:
+    def on_predict_end(self, logs: object = None) -> None:
         self._end_loop("predict")
 
 
+@takes_options
 class KerasCallback(_Callback):
-    """Traces some batches of `fit`, `evaluate` and `predict`. It takes `TraceHook`'s arguments.
+    """Traces some batches of `fit`, `evaluate` and `predict`.
 
     In `fit` a trace's step is the optimiser's iteration count. `evaluate` and `predict` count batches.
+
+    Args:
+        output_dir, sinks, standard_sinks: As for `TraceHook`.
     """
 
     def __init__(
         self,
         output_dir: files.PathLike | None = None,
         *,
-        sinks: Iterable[Sink] | None = None,
+        sinks: Iterable[AnySink] | None = None,
         standard_sinks: bool = True,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
-        require_profiler()
-        super().__init__(Recorder.create(output_dir, sinks, make_options(options), standard_sinks))
+        super().__init__(function_recorder(output_dir, sinks, standard_sinks, options))
 
     def close(self) -> None:
         """Writes what is pending and closes the sinks. Without this call, that happens at exit."""
@@ -125,7 +131,7 @@ class KerasCallback(_Callback):
 
 
 @contextlib.contextmanager
-def recording_callback(recorder: Recorder) -> Iterator[Any]:
+def recording_callback(recorder: Recorder) -> Iterator[_Callback]:
     """A callback for one `fit`. Unlike Keras, the block tells it of errors."""
     callback = _Callback(recorder)
     try:

@@ -1,0 +1,172 @@
+"""Hands records to their sinks, in order, on a background thread behind a bounded queue."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
+
+from profhooks import files
+from profhooks.log import WarnOnce, logger
+from profhooks.pipeline import exit
+from profhooks.pipeline.retention import Retention
+from profhooks.pipeline.traces import complete
+from profhooks.sinks.base import FolderSink, Written
+from profhooks.trace.trace import Trace
+from profhooks.units import plural
+
+_MOST_QUEUED_BYTES = 128 * 2**20
+
+# For each type of record, the sinks that take it. A sink may take several.
+Routes = Mapping[type, Sequence[Callable[[Any], object]]]
+
+
+class _Barrier(NamedTuple):
+    """Calls `flush` or `close` on each sink that has it, once all before it is delivered."""
+
+    method: str
+    done: threading.Event
+
+
+class _Queued(NamedTuple):
+    record: object
+    size_bytes: int | None = None  # None for a record that is never skipped, and so takes no room.
+
+
+class Pipeline:
+    def __init__(
+        self,
+        routes: Routes,
+        capacity: int,
+        timeout_secs: float,
+        retention: Retention | None = None,
+        noun: str = "trace",
+    ) -> None:
+        self.is_closed = False
+        self.is_busy = False
+        self._routes = routes
+        self._sinks = list({id(sink): sink for sinks in routes.values() for sink in sinks}.values())
+        self._capacity = capacity
+        self._timeout_secs = timeout_secs
+        self._retention = retention
+        self._noun = noun
+        self._warn_once = WarnOnce()
+        self._lock = threading.Lock()
+        self._queue: deque[_Queued] = deque()  # The first is the one being delivered.
+        self._current_sink: object = None
+        self._stuck_on: _Queued | None = None
+        self._seen_folders: set[str] = set()
+        self._process_id = os.getpid()
+        exit.close_at_exit(self, keep_alive=any(hasattr(sink, "close") for sink in self._sinks))
+
+    def has_room(self) -> bool:
+        sizes = self._queued_sizes()
+        return len(sizes) < self._capacity and sum(sizes) < _MOST_QUEUED_BYTES
+
+    def submit(self, record: object, size_bytes: int | None = None) -> None:
+        """Never waits. Give a size for a record that counts against the room."""
+        with self._lock:
+            if os.getpid() != self._process_id:  # Threads do not survive a fork.
+                self._process_id, self.is_busy = os.getpid(), False
+                self._queue.clear()
+            self._queue.append(_Queued(record, size_bytes))
+            if self.is_busy:
+                return
+            self.is_busy = True
+        try:
+            # A daemon, so that a sink that hangs cannot keep the process alive.
+            threading.Thread(target=self._drain, name="profhooks-writer", daemon=True).start()
+        except RuntimeError:  # Python 3.12 starts no thread once it is exiting.
+            self._drain()
+
+    def flush(self) -> None:
+        self._wait_for("flush")
+
+    def close(self) -> None:
+        if not self.is_closed and os.getpid() == self._process_id:
+            self.is_closed = True
+            exit.forget(self)
+            self._wait_for("close")
+
+    def _queued_sizes(self) -> list[int]:
+        with self._lock:
+            return [queued.size_bytes for queued in self._queue if queued.size_bytes is not None]
+
+    def _wait_for(self, method: str) -> None:
+        if not self.is_busy and not any(hasattr(sink, method) for sink in self._sinks):
+            return
+        with self._lock:
+            # One wait for a sink that hangs is enough.
+            is_stuck = bool(self._queue) and self._queue[0] is self._stuck_on
+        barrier = _Barrier(method, threading.Event())
+        self.submit(barrier)
+        if is_stuck or barrier.done.wait(self._timeout_secs):
+            return
+        with self._lock:
+            self._stuck_on = self._queue[0] if self._queue else None
+        waiting = len(self._queued_sizes())
+        logger.warning(
+            "Gave up waiting after %g s for the sink %s. %s not fully written, and will be lost if the process "
+            "exits now. Raise flush_timeout_secs, or fix the sink.",
+            self._timeout_secs,
+            _name_of(self._current_sink),
+            plural(waiting, self._noun) + (" was" if waiting == 1 else " were"),
+        )
+
+    def _drain(self) -> None:
+        while True:
+            try:
+                self._deliver(self._queue[0].record)
+            except Exception as error:
+                self._warn_once.fault(error, f"so a {self._noun} is lost")
+            with self._lock:
+                self._queue.popleft()
+                if not self._queue:
+                    self.is_busy = False
+                    return
+
+    def _deliver(self, record: object) -> None:
+        if isinstance(record, _Barrier):
+            for sink in self._sinks:
+                if callable(getattr(sink, record.method, None)):
+                    self._call(sink, getattr(sink, record.method))
+            record.done.set()
+            return
+        if isinstance(record, Trace) and not complete(record, self._warn_once):
+            return
+        sinks = self._routes.get(type(record), ())
+        self._check_folders(sinks)
+        results = [self._call(sink, sink, record) for sink in sinks]
+        if self._retention:
+            self._retention.add([result for result in results if isinstance(result, Written)])
+
+    def _check_folders(self, sinks: Sequence[object]) -> None:
+        for folder in {sink.output_dir for sink in sinks if isinstance(sink, FolderSink)}:
+            if files.is_remote(folder):
+                continue
+            if not os.path.isdir(folder) and folder in self._seen_folders:
+                self._warn_once(
+                    folder, f"The output folder {folder} is gone, with what it held. Trying to make it again."
+                )
+            self._seen_folders.add(folder)
+
+    def _call(self, sink: object, method: Callable[..., object], *arguments: object) -> object:
+        self._current_sink = sink
+        try:
+            return method(*arguments)
+        except BaseException as error:  # A sink's sys.exit() must not end this thread.
+            if isinstance(sink, FolderSink) and isinstance(error, OSError):
+                message = (
+                    f"Cannot write to {sink.output_dir}: {error}. Training goes on; output is lost until that is fixed."
+                )
+                self._warn_once(sink.output_dir, message)
+            else:
+                message = f"The sink {_name_of(sink)} failed with {error!r}. Training goes on; this is said only once."
+                self._warn_once((id(sink), type(error)), message)
+            logger.debug("The failure in full:", exc_info=True)
+            return None
+
+
+def _name_of(sink: object) -> str:
+    return getattr(sink, "__qualname__", type(sink).__name__)

@@ -1,0 +1,1 @@
+"""TensorFlow 2: loops of `tf.function` calls, and Keras."""

@@ -1,0 +1,1 @@
+"""`profhooks run`: profiles a script that is not edited."""

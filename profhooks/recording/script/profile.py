@@ -1,0 +1,71 @@
+"""Profiles whatever this process trains. TensorFlow is imported by the script, after its own set-up."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+from types import ModuleType
+from typing import Any, Callable
+
+from profhooks import tf_internals
+from profhooks.options import Options
+from profhooks.pipeline import exit
+from profhooks.recording.recorder import Recorder
+from profhooks.recording.script.after_import import after_import
+from profhooks.sinks.base import AnySink
+
+
+class ScriptProfile:
+    def __init__(self, output_dir: str, sinks: list[AnySink], options: Options) -> None:
+        self._recorder = Recorder(output_dir, sinks, options)
+        self._patches = contextlib.ExitStack()
+        self._process_id = os.getpid()
+        # Held open, so that the summary and any "nothing traced" come once, at exit.
+        self._recorder.start_loop()
+        after_import("tensorflow", functools.partial(self._guarded, self._patch_sessions))
+        for keras in ("keras", "tf_keras"):
+            after_import(keras, functools.partial(self._guarded, self._patch_keras))
+
+    def finish(self) -> None:
+        if os.getpid() != self._process_id:
+            return
+        exit.finish_loops()
+        self._patches.close()
+        self._recorder.end_loop(
+            "no session or Keras fit() ran a step. For a loop of tf.function calls, add profhooks.StepTracer.", runs=0
+        )
+        self._recorder.close()
+
+    def _guarded(self, patch: Callable[[ModuleType], None], module: ModuleType) -> None:
+        try:
+            patch(module)
+        except Exception as error:
+            self._recorder.warn_once.fault(error, f"so {module.__name__} is not profiled")
+
+    def _patch_sessions(self, tensorflow: ModuleType) -> None:
+        from profhooks.recording.session.all_sessions import AllSessions
+        from profhooks.recording.session.tracer import SessionTracer
+
+        sessions = AllSessions(lambda session: SessionTracer(session, self._recorder), self._recorder.warn_once)
+        self._patches.callback(sessions.stop)
+
+    def _patch_keras(self, keras: ModuleType) -> None:
+        self._patches.callback(tf_internals.Patch(keras.Model, "fit", self._fit).undo)
+
+    def _fit(self, fit: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        import tensorflow as tf
+
+        # In graph mode Keras runs a session, which is observed already.
+        if not tf.executing_eagerly():
+            return fit(*arguments, **keywords)
+        from profhooks.recording.function.keras_callback import recording_callback
+
+        bound = inspect.signature(fit).bind(*arguments, **keywords)
+        others = bound.arguments.get("callbacks") or []
+        if not isinstance(others, (list, tuple)):
+            others = getattr(others, "callbacks", [others])
+        with recording_callback(self._recorder) as callback:
+            bound.arguments["callbacks"] = [*others, callback]
+            return fit(*bound.args, **bound.kwargs)

@@ -1,0 +1,74 @@
+"""Lowers the trace level to SOFTWARE_TRACE where a higher one would fail the run or abort the process."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import threading
+from typing import Any, Callable, Iterable
+
+import tensorflow as tf
+
+from profhooks import tf_internals
+from profhooks.log import WarnOnce
+from profhooks.options import TRACE_LEVELS
+from profhooks.trace.labels import is_gpu
+
+_SOFTWARE = TRACE_LEVELS["SOFTWARE_TRACE"]
+_profiler = threading.Lock()  # Held during a run that we trace with it.
+
+
+def claim_profiler(options: Any, callers_options: Any, warn_once: WarnOnce) -> bool:
+    """Lowers `options` if they need the process's one profiler and it is taken. If True, `release_profiler` later.
+
+    TensorFlow would make such a run and then fail it, with its results lost.
+    """
+    if options.trace_level <= _SOFTWARE or getattr(callers_options, "trace_level", 0) > _SOFTWARE:
+        return False
+    is_free = False
+    if _profiler.acquire(blocking=False):
+        try:
+            is_free = tf_internals.is_profiler_free()
+        finally:
+            if not is_free:
+                _profiler.release()
+        if not is_free:
+            message = "While another profiler is running, traces use SOFTWARE_TRACE and have no GPU kernel times."
+            warn_once("busy", message)
+    if not is_free:
+        options.trace_level = _SOFTWARE
+    return is_free
+
+
+def release_profiler() -> None:
+    _profiler.release()
+
+
+def would_abort(version: str, devices: Callable[[], Iterable[str]], library: Callable[[], str]) -> bool:
+    """Some GPU builds of TensorFlow 1 abort at the first FULL_TRACE if CUPTI is missing.
+
+    TensorFlow 2 logs an error instead, and finds CUPTI in places that a check would miss.
+    """
+    if not version.startswith("1.") or not any(map(is_gpu, devices())):
+        return False
+    try:
+        ctypes.CDLL(library())
+    except OSError:
+        return True
+    return False
+
+
+def _cupti() -> str:
+    version = tf_internals.cuda_version()
+    return f"cupti64_{version.replace('.', '')}.dll" if sys.platform == "win32" else f"libcupti.so.{version}"
+
+
+def safe_trace_level(level: int, session: tf.compat.v1.Session, warn_once: WarnOnce) -> int:
+    if level == _SOFTWARE or not would_abort(tf.__version__, lambda: [d.name for d in session.list_devices()], _cupti):
+        return level
+    warn_once(
+        "cupti",
+        f"{_cupti()} cannot be loaded, and this TensorFlow may abort without it. Using SOFTWARE_TRACE, so GPU "
+        "kernel times will be unknown. Add CUDA's extras/CUPTI/lib64 to LD_LIBRARY_PATH.",
+    )
+    return _SOFTWARE

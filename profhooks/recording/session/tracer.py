@@ -1,0 +1,121 @@
+"""Traces the due runs of one session."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import weakref
+from typing import Hashable, NamedTuple
+
+import tensorflow as tf
+
+from profhooks.recording.loop import Loop, TrainOp
+from profhooks.recording.process import clock
+from profhooks.recording.recorder import Recorder
+from profhooks.recording.session import fetches as fetching
+from profhooks.recording.session.global_step import GlobalStep
+from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
+from profhooks.recording.session.trace_level import safe_trace_level
+from profhooks.trace.graph import describe_or_warn
+from profhooks.trace.trace import Trace
+
+# A program that builds new ops for each run must not grow our tables without end.
+_MOST_EXECUTORS = 2048
+
+
+class _Executor(NamedTuple):
+    """TensorFlow builds one for each set of fetches and feeds, in a first run that is cold."""
+
+    train_op: TrainOp | None  # None if it only initialises, saves or reads.
+    fetches: object  # Kept alive, since the key is made of their ids.
+
+
+class SessionTracer(Observer):
+    def __init__(self, session: tf.compat.v1.Session, recorder: Recorder, from_first_step: bool = False) -> None:
+        super().__init__(recorder.warn_once)
+        self._session = weakref.ref(session)
+        self._graph = session.graph
+        self._recorder = recorder
+        self._from_first_step = from_first_step
+        self._global_step = GlobalStep(session)
+        self._loop: Loop | None = None
+        self._train_ops: dict[tuple[str, ...], TrainOp] = {}
+        self._executors: dict[Hashable, _Executor] = {}
+        self._first_run_lock = threading.Lock()
+        self._trace_options: RunOptions | None = None
+        wants_tensors = recorder.options["report_tensors_on_oom"]
+        self._untraced_options = RunOptions(report_tensor_allocations_upon_oom=True) if wants_tensors else None
+        self._is_recovering = False
+
+    def before_run(self, run: Run) -> AfterRun:
+        if not run.may_be_step:
+            return self._note_failure
+        key = fetching.key_of([*run.feeds, run.all_fetches] if run.feeds else run.all_fetches)
+        executor = self._executors.get(key)
+        is_cold = executor is None
+        train_op = (executor or self._add_executor(key, run)).train_op
+        if train_op is None:
+            return self._note_failure
+        loop = self._started_loop()
+        if run.options is not None:
+            self._global_step.timeout_ms = run.options.timeout_in_ms
+        step = loop.step_to_trace(train_op, is_cold, clock())
+        run.added_options = self._untraced_options if step is None else self._options_to_trace()
+        return functools.partial(self._after_step, loop, train_op, step, is_cold)
+
+    def _after_step(self, loop: Loop, train_op: TrainOp, step: int | None, is_cold: bool, run: Run) -> None:
+        if run.error is not None:
+            if step is not None:
+                loop.retry(train_op)
+            self._note_failure(run)
+        elif step is not None:
+            train_op.timer.skip()
+            trace = Trace.from_bytes(run.metadata, step, self._graph, tf.compat.v1.RunMetadata)
+            loop.submit(train_op, trace, run.end_secs - run.start_secs, len(run.metadata))
+        elif is_cold or (run.options is not None and run.options.trace_level):
+            train_op.timer.skip()
+        else:
+            loop.time_untraced(train_op, run.start_secs, run.end_secs)
+
+    def _note_failure(self, run: Run) -> None:
+        if run.error is None:
+            return
+        # After these, a MonitoredSession makes a new session and goes on.
+        self._is_recovering = isinstance(run.error, (tf.errors.AbortedError, tf.errors.UnavailableError))
+        if isinstance(run.error, tf.errors.ResourceExhaustedError):
+            self._started_loop().report_out_of_memory(run.error.message, describe_or_warn(self._graph))
+
+    def finish(self) -> None:
+        self._started_loop().finish(explain=self.is_on and not self._is_recovering)
+
+    def _started_loop(self) -> Loop:
+        # Not before the first step, since a plain session may be older than its graph's global step.
+        if self._loop is None:
+            read_step = self._global_step.read if self._global_step.exists() else None
+            self._loop = Loop(self._recorder, read_step, self._from_first_step)
+        return self._loop
+
+    def _add_executor(self, key: Hashable, run: Run) -> _Executor:
+        with self._first_run_lock:
+            if len(self._executors) >= _MOST_EXECUTORS:
+                self._executors.clear()
+                self._train_ops.clear()
+            train_op = None
+            if not fetching.is_housekeeping(run.fetches, self._graph):
+                names = fetching.names_of(run.fetches, self._graph)
+                if names not in self._train_ops:
+                    is_patient = self._global_step.is_incremented() and fetching.has_update(run.fetches, self._graph)
+                    self._train_ops[names] = self._started_loop().add_train_op(names, fetching.PATIENCE_RUNS if is_patient else 1)
+                train_op = self._train_ops[names]
+            executor = self._executors[key] = _Executor(train_op, run.all_fetches)
+            return executor
+
+    def _options_to_trace(self) -> RunOptions:
+        if self._trace_options is None:
+            options = self._recorder.options
+            self._trace_options = RunOptions(
+                trace_level=safe_trace_level(int(options["trace_level"]), self._session(), self.warn_once),
+                output_partition_graphs=options["partition_graphs"],
+                report_tensor_allocations_upon_oom=options["report_tensors_on_oom"],
+            )
+        return self._trace_options

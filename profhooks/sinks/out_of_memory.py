@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from profhooks import files
+from profhooks.analysis.memory.analysis import analyze_memory
+from profhooks.analysis.names import source_of
+from profhooks.log import logger
+from profhooks.render.text.oom import failing_op, oom_report
+from profhooks.storage.store import file_stem
+from profhooks.trace.records import OutOfMemory, TrainingEnded
+from profhooks.trace.trace import Trace
+
+# A job that catches the error may meet it at every step.
+_MOST_REPORTS = 10
+
+
+class OutOfMemorySink:
+    """Writes `oom-<step>.txt`, or logs it where there is no folder. It keeps the latest trace for that."""
+
+    def __init__(self, output_dir: str | None) -> None:
+        self._output_dir = output_dir
+        self._latest: Trace | None = None
+        self._failures = 0
+
+    def __call__(self, record: Trace | OutOfMemory | TrainingEnded) -> None:
+        if not isinstance(record, OutOfMemory):
+            self._latest = record if isinstance(record, Trace) else None
+            return
+        self._failures += 1
+        if self._failures > _MOST_REPORTS:
+            return
+        source = source_of(failing_op(record.message) or "", record.graph.sources if record.graph else {})
+        text = oom_report(record.message, record.step, source, analyze_memory(self._latest) if self._latest else None)
+        if self._output_dir:
+            path = files.write_new(self._output_dir, file_stem("oom", record.step, record.task), ".txt", text.encode())
+            logger.warning("Out of memory. The evidence is in %s", path)
+        else:
+            logger.warning("%s", text)
