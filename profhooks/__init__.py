@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from profhooks.predict.fit import fit_memory as fit_memory
     from profhooks.predict.grappler import estimate_memory as estimate_memory
     from profhooks.recording.function.keras_callback import KerasCallback as KerasCallback
+    from profhooks.recording.function.step_tracer import StepTracer as StepTracer
     from profhooks.recording.session.memory_stats_hook import MemoryStatsHook as MemoryStatsHook
     from profhooks.recording.session.plain_sessions import capture as capture
     from profhooks.recording.session.plain_sessions import wrap_session as wrap_session
     from profhooks.recording.session.profiler_hook import ProfilerHook as ProfilerHook
-    from profhooks.recording.function.step_tracer import StepTracer as StepTracer
     from profhooks.recording.session.trace_hook import TraceHook as TraceHook
     from profhooks.render.chrome import chrome_trace as chrome_trace
     from profhooks.sinks.base import Sink as Sink

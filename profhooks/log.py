@@ -40,6 +40,6 @@ class WarnOnce:
     def fault(self, error: BaseException, outcome: str = "so it is switched off") -> None:
         """Reports an error of our own. Faults differ by their type and the line that raised them."""
         *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-        cause = type(error), frame.f_code.co_filename, line
+        cause = type(error).__name__, frame.f_code.co_filename, line
         self(cause, f"Profiling failed with {error!r}, {outcome}. Training goes on.")
         logger.debug("The failure in full:", exc_info=error)

@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 import signal
-from typing import Any, Callable, Iterable, Mapping, NamedTuple, Optional, Tuple, List, Dict, TypeVar, Union, cast
+from typing import Any, Callable, Dict, Iterable, List, Mapping, NamedTuple, Optional, Tuple, TypeVar, Union, cast
 
 from typing_extensions import Annotated, TypedDict
 
@@ -159,5 +159,7 @@ def takes_options(cls: C) -> C:
     own = list(inspect.signature(cls.__init__).parameters.values())[:-1]  # type: ignore[misc]
     added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=o.default) for name, o in OPTIONS.items()]
     cls.__init__.__signature__ = inspect.Signature(own + added)  # type: ignore[misc]
-    cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + "".join(f"\n    {name}: {o.help}" for name, o in OPTIONS.items())
+    cls.__doc__ = inspect.cleandoc(cls.__doc__ or "") + "".join(
+        f"\n    {name}: {o.help}" for name, o in OPTIONS.items()
+    )
     return cls

@@ -18,7 +18,7 @@ from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.memory import memory_json
 from profhooks.render.text import memory_view
 from profhooks.render.text.time_view import findings_blocks
-from profhooks.sinks.memory_stats import read_records
+from profhooks.storage.memory_stats import read_memory_stats
 from profhooks.trace.trace import TraceError
 
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    records = read_records(arguments.path) if files.exists(arguments.path) else []
+    records = read_memory_stats(arguments.path) if files.exists(arguments.path) else []
     try:
         traces = common.read(arguments.path)
     except TraceError:

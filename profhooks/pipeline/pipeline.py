@@ -163,7 +163,7 @@ class Pipeline:
                 self._warn_once(sink.output_dir, message)
             else:
                 message = f"The sink {_name_of(sink)} failed with {error!r}. Training goes on; this is said only once."
-                self._warn_once((id(sink), type(error)), message)
+                self._warn_once((id(sink), type(error).__name__), message)
             logger.debug("The failure in full:", exc_info=True)
             return None
 

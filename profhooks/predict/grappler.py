@@ -6,8 +6,8 @@ from typing import Any, Mapping, Sequence
 
 import tensorflow as tf
 from tensorflow.core.protobuf import device_properties_pb2
-from tensorflow.python.grappler import cluster, item
 
+from profhooks import tf_internals
 from profhooks.checks import InputError, whole_number
 from profhooks.predict.estimate import EstimatedTensor, MemoryEstimate, compare_with_trace
 from profhooks.predict.inputs import op_name, prepared_nodes
@@ -67,13 +67,10 @@ def estimate_graph(
     meta_graph.graph_def.library.CopyFrom(graph_def.library)
     meta_graph.graph_def.versions.CopyFrom(graph_def.versions)
     meta_graph.collection_def["train_op"].node_list.value.extend(fetch_names)
-    virtual = cluster.Cluster(devices=[_named_device(device or {})])
     try:
-        usage = virtual.DeterminePeakMemoryUsage(item.Item(meta_graph))
+        usage = tf_internals.grappler_peak_memory(meta_graph, _named_device(device or {}))
     except tf.errors.OpError as error:
         raise TraceError(f"Grappler cannot analyse this graph: {error.message}") from None
-    finally:
-        virtual.Shutdown()
 
     # Grappler counts a resource variable as 0 bytes, and any variable as freed after its last use.
     variables = {variable.name: variable.bytes for variable in variables_in(meta_graph.graph_def) if variable.bytes}

@@ -50,7 +50,9 @@ class Loop:
         self._schedule = Schedule.of(options, self._task.rank, self._task.count)
         if self._schedule.every_n_steps != options["every_n_steps"]:
             period = self._schedule.every_n_steps
-            recorder.warn_once("stagger", f"To stagger {self._task.count} workers, every_n_steps is raised to {period}.")
+            recorder.warn_once(
+                "stagger", f"To stagger {self._task.count} workers, every_n_steps is raised to {period}."
+            )
         self._slow_factor = options["slow_step_factor"]
         self._earlier_requests = recorder.triggers.count(clock())
         self._lock = threading.Lock()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Iterable, Mapping, NamedTuple
+from typing import Mapping, NamedTuple
 
 _RANK_VARIABLES = (
     ("HOROVOD_RANK", "HOROVOD_SIZE"),

@@ -9,13 +9,14 @@ import threading
 from types import FrameType
 from typing import Callable
 
+from profhooks.files import PathLike
 from profhooks.log import logger
 
 _POLL_SECS = 0.25
 
 
 class Triggers:
-    def __init__(self, path: str | None, signal_number: int | None) -> None:
+    def __init__(self, path: PathLike | None, signal_number: int | None) -> None:
         self._requests = 0
         self._next_poll_secs = 0.0 if path else math.inf
         self._path = path

@@ -13,6 +13,7 @@ from profhooks.log import logger
 from profhooks.render.text.blocks import Block, Heading, as_text
 from profhooks.render.text.memory_view import peak_line
 from profhooks.render.text.time_view import findings_blocks, step_name
+from profhooks.trace.records import TrainingEnded
 from profhooks.trace.trace import Trace
 from profhooks.units import format_us, plural
 
@@ -29,13 +30,19 @@ class ClosingSummary:
         self._latest: dict[tuple[str, ...], Trace] = {}
         self._samples: deque[MemorySample] = deque(maxlen=_MOST_SAMPLES)
 
-    def __call__(self, trace: Trace) -> None:
+    def __call__(self, record: Trace | TrainingEnded) -> None:
+        if isinstance(record, Trace):
+            self._add(record)
+        else:
+            self._log()
+
+    def _add(self, trace: Trace) -> None:
         self._count += 1
         self._samples += samples_of(trace)
         if trace.fetches in self._latest or len(self._latest) < _MOST_TRAIN_OPS:
             self._latest[trace.fetches] = trace
 
-    def log(self) -> None:
+    def _log(self) -> None:
         latest, self._latest = self._latest, {}
         if not latest:
             return

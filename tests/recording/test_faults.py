@@ -10,6 +10,7 @@ import tensorflow.compat.v1 as tf
 from support import steps, tiny_model, train
 
 import profhooks
+from profhooks import tf_internals
 
 ONE_THREAD = tf.ConfigProto(inter_op_parallelism_threads=-1)
 
@@ -168,3 +169,61 @@ def test_a_budget_of_bytes(tmp_path):
     train([profhooks.TraceHook(tmp_path, every_n_steps=2, keep_bytes="150kB")], 41)
     assert 100_000 < sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 150_000
     assert steps(profhooks.load(tmp_path))[-1] == 40
+
+
+def broken(*arguments, **keywords):
+    raise AttributeError("gone")
+
+
+@pytest.mark.parametrize("way", ["hook", "wrap_session", "capture"])
+@pytest.mark.parametrize("name", ["on_service_thread", "is_profiler_free", "only_parses_metadata", "Patch"])
+def test_a_tensorflow_name_that_fails_switches_profiling_off(graph, monkeypatch, warnings_logged, name, way):
+    value, hook = tf.random.uniform([], seed=1), profhooks.TraceHook(every_n_steps=2, sinks=[print])
+    expected, run_before = train([], 6, value), tf.Session.run
+    monkeypatch.setattr(tf_internals, name, broken)
+
+    def job():
+        with graph.as_default():
+            if way == "hook":
+                return train([hook], 6, value)
+            with tf.Session() as session:
+                with profhooks.capture() if way == "capture" else profhooks.wrap_session(session, hook):
+                    return [session.run(value) for _ in range(6)]
+
+    with ThreadPoolExecutor(1) as new_thread:
+        assert new_thread.submit(job).result() == expected
+    assert ["switched off" in text for text in warnings_logged()] == [True] and tf.Session.run is run_before
+
+
+def test_a_capture_that_cannot_start_leaves_nothing_patched(monkeypatch, warnings_logged):
+    before = dict(vars(tf_internals.base_session()))
+    monkeypatch.setattr(tf_internals, "patch_callables_from_options", broken)
+    with profhooks.capture():
+        assert dict(vars(tf_internals.base_session())) == before
+    assert len(warnings_logged()) == 1
+
+
+def test_a_second_different_fault_is_logged_too(monkeypatch, warnings_logged):
+    hook = profhooks.TraceHook(every_n_steps=2, sinks=[print])
+    for fault in (broken, broken, lambda: 1 / 0):
+        monkeypatch.setattr(tf_internals, "is_profiler_free", fault)
+        train([hook], 5)
+    assert [("gone" in text, "ZeroDivision" in text) for text in warnings_logged()] == [(True, False), (False, True)]
+
+
+def test_a_hook_inside_another_sees_the_runs_that_it_is_told_of(graph):
+    traces, fetches, options = [], tiny_model(), tf.RunOptions()
+    inner = profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])
+
+    class Window(tf.train.SessionRunHook):
+        runs = 0
+        after_create_session, after_run, end = inner.after_create_session, inner.after_run, inner.end
+
+        def before_run(self, run_context):
+            self.runs += 1
+            return inner.before_run(run_context) if 3 < self.runs < 8 else None
+
+    with tf.train.MonitoredSession(hooks=[Window()]) as session:
+        for _ in range(10):
+            session.run(fetches, options=options)
+    assert steps(traces) == [4, 5, 6] and not options.trace_level

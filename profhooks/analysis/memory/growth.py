@@ -8,6 +8,7 @@ from typing import Iterable, NamedTuple
 
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, holders
 from profhooks.analysis.memory.replay import replays
+from profhooks.trace.records import MemoryStats
 from profhooks.trace.trace import Trace
 
 PROCESS = "the process's resident set"
@@ -56,12 +57,12 @@ def samples_of(trace: Trace) -> list[MemorySample]:
     return samples
 
 
-def polled_samples(record: dict) -> list[MemorySample]:
+def polled_samples(record: MemoryStats) -> list[MemorySample]:
     """From one record of `MemoryStatsHook`."""
-    levels = {device["name"]: device["bytes_in_use"] for device in record["devices"]}
-    levels[PROCESS] = record["rss_bytes"]
+    levels = {device.name: device.bytes_in_use for device in record.devices}
+    levels[PROCESS] = record.rss_bytes
     return [
-        MemorySample((name, record["session"]), record["task"], record["step"], level)
+        MemorySample((name, record.session), record.task, record.step, level)
         for name, level in levels.items()
         if level is not None
     ]

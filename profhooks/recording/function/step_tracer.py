@@ -1,12 +1,11 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ContextManager, Iterable
+from typing import TYPE_CHECKING, ContextManager, Iterable
 
 from profhooks import files
 from profhooks.checks import whole_number
 from profhooks.options import Options, takes_options
 from profhooks.recording.function.tracer import FunctionTracer, function_recorder
-from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import AnySink
 
 if TYPE_CHECKING:

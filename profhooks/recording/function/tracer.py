@@ -23,7 +23,10 @@ _COLD_MARK = re.compile(rb"traced-(?:nonXla|xla)|HLO passes|Compiler::(?:Compile
 
 
 def function_recorder(
-    output_dir: files.PathLike | None, sinks: Iterable[AnySink] | None, standard_sinks: bool, given: Mapping[str, object]
+    output_dir: files.PathLike | None,
+    sinks: Iterable[AnySink] | None,
+    standard_sinks: bool,
+    given: Mapping[str, object],
 ) -> Recorder:
     """From the arguments of a `StepTracer` or a `KerasCallback`."""
     if not hasattr(getattr(tf.profiler, "experimental", None), "start"):

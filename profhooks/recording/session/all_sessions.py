@@ -12,15 +12,13 @@ from profhooks import tf_internals
 from profhooks.log import WarnOnce
 from profhooks.recording.session.intercept import Observer, Run, observed_run
 
-Session = tf.compat.v1.Session
-
 
 class AllSessions:
     """Gives each session an observer at its first run, until `stop`."""
 
-    def __init__(self, new_observer: Callable[[Session], Observer], warn_once: WarnOnce) -> None:
+    def __init__(self, new_observer: Callable[[tf.compat.v1.Session], Observer], warn_once: WarnOnce) -> None:
         self._new_observer = new_observer
-        self._observers: weakref.WeakKeyDictionary[Session, Observer] = weakref.WeakKeyDictionary()
+        self._observers: weakref.WeakKeyDictionary[tf.compat.v1.Session, Observer] = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
         self._off = Observer(warn_once)
         self._off.is_on = False
@@ -41,7 +39,7 @@ class AllSessions:
         for patch in self._patches:
             patch.undo()
 
-    def _observer(self, session: Session) -> Observer:
+    def _observer(self, session: tf.compat.v1.Session) -> Observer:
         if self._is_stopped:  # A callable can outlive the patches.
             return self._off
         with self._lock:
@@ -52,15 +50,17 @@ class AllSessions:
     def _run(
         self,
         run: Callable[..., Any],
-        session: Session,
+        session: tf.compat.v1.Session,
         fetches: Any,
         feed_dict: Any = None,
         options: Any = None,
         run_metadata: Any = None,
     ) -> Any:
-        return observed_run(self._observer(session), run.__get__(session), Run(fetches, feed_dict, options), run_metadata)
+        return observed_run(
+            self._observer(session), run.__get__(session), Run(fetches, feed_dict, options), run_metadata
+        )
 
-    def _close(self, close: Callable[[Session], None], session: Session) -> None:
+    def _close(self, close: Callable[[tf.compat.v1.Session], None], session: tf.compat.v1.Session) -> None:
         try:
             close(session)
         finally:
@@ -70,7 +70,12 @@ class AllSessions:
             observer.guarded(observer.finish)
 
     def _make_callable(
-        self, make: Callable[..., Any], session: Session, fetches: Any, feed_list: Any = None, accept_options: bool = False
+        self,
+        make: Callable[..., Any],
+        session: tf.compat.v1.Session,
+        fetches: Any,
+        feed_list: Any = None,
+        accept_options: bool = False,
     ) -> Any:
         original = make(session, fetches, feed_list, accept_options)
         if feed_list is not None:
@@ -86,7 +91,7 @@ class AllSessions:
 
         return call
 
-    def _make_from_options(self, make: Callable[..., Any], session: Session, callable_options: Any) -> Any:
+    def _make_from_options(self, make: Callable[..., Any], session: tf.compat.v1.Session, callable_options: Any) -> Any:
         """The options of such a callable are fixed, so a traced run needs a twin."""
         own_options = callable_options.run_options
         made = {own_options.SerializeToString(): make(session, callable_options)}

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import Any, Callable, Optional, Tuple
+from typing import Callable, Optional, Tuple
 
 import tensorflow as tf
 
 from profhooks import tf_internals
 from profhooks.recording.session.intercept import unobserved
-from profhooks.trace.records import DeviceMemory
 from profhooks.trace.devices import short_task, split_device
+from profhooks.trace.records import DeviceMemory
 
 Figures = Tuple[Optional[int], Optional[int]]  # In use, and the highest so far.
 

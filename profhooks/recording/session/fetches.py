@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from typing import Any, Hashable, Iterator
 
 import tensorflow as tf

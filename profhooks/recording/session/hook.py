@@ -30,7 +30,10 @@ class Attachment:
         self.is_monitored: bool | None = None
         self._under_way: dict[int, tuple[Run, AfterRun]] = {}  # By thread.
         self._callers_level = 0
-        self._patches = [tf_internals.Patch(session, "close", self._close), tf_internals.Patch(session, "run", self._run)]
+        self._patches = [
+            tf_internals.Patch(session, "close", self._close),
+            tf_internals.Patch(session, "run", self._run),
+        ]
 
     def _run(
         self,
@@ -116,7 +119,7 @@ class SessionHook(tf.compat.v1.train.SessionRunHook):
 
     def __deepcopy__(self, memo: dict) -> SessionHook:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: tf.train.Coordinator) -> None:

@@ -7,7 +7,6 @@ of no error. So the raw session's `run` is wrapped instead, and a traced run get
 from __future__ import annotations
 
 import contextlib
-import functools
 import threading
 from typing import Any, Callable, Iterator
 

@@ -41,8 +41,9 @@ class MemoryStatsHook(SessionHook):
     def __init__(self, output_dir: files.PathLike | None = None, every_n_steps: int = DEFAULT_EVERY_N_STEPS) -> None:
         self._schedule = Schedule(whole_number("every_n_steps", every_n_steps))
         folder = self._output_dir = None if output_dir is None else files.output_folder(output_dir)
+        to_files = [MemoryStatsFiles(folder)] if folder else []
         self._pipeline = Pipeline(
-            {MemoryStats: [MemoryStatsLog(), MemoryStatsFiles(folder)] if folder else [MemoryStatsLog()]},
+            {MemoryStats: [MemoryStatsLog(), *to_files]},
             _MOST_QUEUED_RECORDS,
             OPTIONS["flush_timeout_secs"].default,
             noun="memory record",

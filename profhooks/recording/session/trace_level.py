@@ -12,7 +12,7 @@ import tensorflow as tf
 from profhooks import tf_internals
 from profhooks.log import WarnOnce
 from profhooks.options import TRACE_LEVELS
-from profhooks.trace.labels import is_gpu
+from profhooks.trace.devices import is_gpu
 
 _SOFTWARE = TRACE_LEVELS["SOFTWARE_TRACE"]
 _profiler = threading.Lock()  # Held during a run that we trace with it.

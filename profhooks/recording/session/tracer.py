@@ -16,7 +16,6 @@ from profhooks.recording.session import fetches as fetching
 from profhooks.recording.session.global_step import GlobalStep
 from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
 from profhooks.recording.session.trace_level import safe_trace_level
-from profhooks.trace.graph import describe_or_warn
 from profhooks.trace.trace import Trace
 
 # A program that builds new ops for each run must not grow our tables without end.
@@ -42,7 +41,7 @@ class SessionTracer(Observer):
         self._train_ops: dict[tuple[str, ...], TrainOp] = {}
         self._executors: dict[Hashable, _Executor] = {}
         self._first_run_lock = threading.Lock()
-        self._trace_options: RunOptions | None = None
+        self._trace_options: tf.compat.v1.RunOptions | None = None
         wants_tensors = recorder.options["report_tensors_on_oom"]
         self._untraced_options = RunOptions(report_tensor_allocations_upon_oom=True) if wants_tensors else None
         self._is_recovering = False
@@ -83,7 +82,9 @@ class SessionTracer(Observer):
         # After these, a MonitoredSession makes a new session and goes on.
         self._is_recovering = isinstance(run.error, (tf.errors.AbortedError, tf.errors.UnavailableError))
         if isinstance(run.error, tf.errors.ResourceExhaustedError):
-            self._started_loop().report_out_of_memory(run.error.message, describe_or_warn(self._graph))
+            self._started_loop().report_out_of_memory(
+                run.error.message, Trace.from_bytes(b"", None, self._graph, tf.compat.v1.RunMetadata).graph_info
+            )
 
     def finish(self) -> None:
         self._started_loop().finish(explain=self.is_on and not self._is_recovering)
@@ -105,12 +106,14 @@ class SessionTracer(Observer):
                 names = fetching.names_of(run.fetches, self._graph)
                 if names not in self._train_ops:
                     is_patient = self._global_step.is_incremented() and fetching.has_update(run.fetches, self._graph)
-                    self._train_ops[names] = self._started_loop().add_train_op(names, fetching.PATIENCE_RUNS if is_patient else 1)
+                    self._train_ops[names] = self._started_loop().add_train_op(
+                        names, fetching.PATIENCE_RUNS if is_patient else 1
+                    )
                 train_op = self._train_ops[names]
             executor = self._executors[key] = _Executor(train_op, run.all_fetches)
             return executor
 
-    def _options_to_trace(self) -> RunOptions:
+    def _options_to_trace(self) -> tf.compat.v1.RunOptions:
         if self._trace_options is None:
             options = self._recorder.options
             self._trace_options = RunOptions(

@@ -10,6 +10,7 @@ from profhooks.analysis.result import run_label
 from profhooks.render.text.blocks import Block, Heading, Table
 from profhooks.render.text.time_view import SHALLOW_SCOPE_SLASHES, short_source, step_name
 from profhooks.trace.devices import short_device
+from profhooks.trace.records import MemoryStats
 from profhooks.units import format_bytes, format_share, format_us, printable
 
 GROUPINGS = ("role", "scope", "op")
@@ -90,19 +91,19 @@ def history_blocks(analyses: Sequence[MemoryAnalysis], top: int) -> list[Block]:
     return [Heading(f"Peaks in {count} of {len(analyses)} traces"), Table(headers, rows)]
 
 
-def polled_text(record: dict) -> str:
+def polled_text(record: MemoryStats) -> str:
     """One record of `MemoryStatsHook`."""
     devices = [
-        f"{short_device(device['name'])} {format_bytes(device['bytes_in_use'])} in use, "
-        f"highest {format_bytes(device['max_bytes_in_use'])}"
-        for device in record["devices"]
+        f"{short_device(device.name)} {format_bytes(device.bytes_in_use)} in use, "
+        f"highest {format_bytes(device.max_bytes_in_use)}"
+        for device in record.devices
     ]
-    where = f"step {record['step']}" + (f" on {record['task']}" if record["task"] else "")
-    return f"Memory after {where}: " + "; ".join([*devices, f"resident set {format_bytes(record['rss_bytes'])}"])
+    where = f"step {record.step}" + (f" on {record.task}" if record.task else "")
+    return f"Memory after {where}: " + "; ".join([*devices, f"resident set {format_bytes(record.rss_bytes)}"])
 
 
-def polled_blocks(records: Sequence[dict]) -> list[Block]:
-    latest = {record["task"]: record for record in records}
+def polled_blocks(records: Sequence[MemoryStats]) -> list[Block]:
+    latest = {record.task: record for record in records}
     return (
         [Heading(f"The latest of {len(records):,} polled steps"), *map(polled_text, latest.values())] if records else []
     )

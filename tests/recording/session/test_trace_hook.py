@@ -12,8 +12,8 @@ import tensorflow.compat.v1 as tf
 from support import steps, tiny_model, train
 
 import profhooks
-from profhooks.recording import cupti
-from profhooks.recording.task import current_task
+from profhooks.recording.session import trace_level
+from profhooks.scheduling.task import current_task
 
 
 @pytest.fixture
@@ -255,10 +255,10 @@ def test_missing_cupti_falls_back_only_where_it_would_abort():
     gpu, cpu = (lambda: ["/device:GPU:0"]), (lambda: ["/device:CPU:0"])
     missing, present = (lambda: "libno-such-library.so"), (lambda: None)
     cases = [("1.15.5", gpu, missing), ("1.15.5", gpu, present), ("1.15.5", cpu, missing), ("2.15.1", gpu, missing)]
-    assert [cupti.would_abort(*case) for case in cases] == [True, False, False, False]
+    assert [trace_level.would_abort(*case) for case in cases] == [True, False, False, False]
     session = types.SimpleNamespace(list_devices=lambda: [types.SimpleNamespace(name="/device:GPU:0")])
     said = []
-    level = cupti.safe_trace_level(3, session, lambda cause, text: said.append(text))
+    level = trace_level.safe_trace_level(3, session, lambda cause, text: said.append(text))
     assert (level, len(said)) == ((1, 1) if support.tensorflow_version() < (2, 0) else (3, 0))
 
 

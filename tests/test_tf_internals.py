@@ -1,0 +1,116 @@
+"""Each private name does what profhooks expects of it, on the TensorFlow that is installed."""
+
+import re
+import sys
+
+import pytest
+import support
+import tensorflow as tf2
+import tensorflow.compat.v1 as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from profhooks import tf_internals
+
+
+def test_no_other_module_names_a_private_part_of_tensorflow():
+    private = re.compile(r"tensorflow\.python|\b(session|op|graph|model|callback|tf)\._[a-z]|setattr\((?!session, _)")
+    sources = {path.name: path.read_text() for path in (support.ROOT / "profhooks").rglob("*.py")}
+    assert [name for name, text in sources.items() if private.search(text)] == ["tf_internals.py"]
+
+
+@given(st.permutations(range(4)), st.lists(st.booleans(), min_size=4, max_size=4))
+def test_patches_can_be_undone_in_any_order(order, on_class):
+    class Thing:
+        def method(self):
+            return set()
+
+    original, thing = Thing.method, Thing()
+    patches = [
+        tf_internals.Patch(Thing if on_class[n] else thing, "method", lambda call, *args, n=n: call(*args) | {n})
+        for n in range(4)
+    ]
+    for done, number in enumerate(order):
+        assert thing.method() == set(order[done:])
+        patches[number].undo()
+    assert Thing.method is original and not vars(thing)
+
+
+def test_monitored_sessions(graph):
+    seen = {}
+
+    class Hook(tf.train.SessionRunHook):
+        def before_run(self, context):
+            seen["hooks"] = tf_internals.hooks_of(tf_internals.calling_monitored_session())
+            seen["parses"] = tf_internals.only_parses_metadata(context.session.run)
+            tf_internals.Patch(context.session, "run", lambda run, fetches, **_: run(seen.setdefault("run", fetches)))
+            seen["parses when wrapped"] = tf_internals.only_parses_metadata(context.session.run)
+
+    hook, value = Hook(), tf.constant(1)
+    with tf.train.MonitoredSession(hooks=[hook]) as session:
+        session.run(value)
+    assert seen.pop("run")[tf_internals.CALLERS_FETCHES] is value
+    assert seen == {"hooks": [hook], "parses": True, "parses when wrapped": False}
+    assert tf_internals.calling_monitored_session() is None
+
+
+def test_sessions(graph):
+    tf.train.create_global_step()
+    tf.train.StepCounterHook().begin()
+    assert graph.get_collection(tf_internals.GLOBAL_STEP_READS)
+    with tf.Session(config=tf.ConfigProto(operation_timeout_in_ms=7)) as session:
+        assert isinstance(session, tf_internals.base_session())
+        assert tf_internals.session_config(session).operation_timeout_in_ms == 7
+        patch = tf_internals.patch_callables_from_options(lambda make, session, options: options)
+        assert session._make_callable_from_options("options") == "options"
+        patch.undo()
+
+
+def test_service_threads(graph):
+    seen, coordinator = [], tf.train.Coordinator()
+
+    class Session:
+        graph = tf.get_default_graph()
+
+        def make_callable(self, op):
+            return note
+
+    def note():
+        seen.append(tf_internals.on_service_thread())
+        coordinator.request_stop()
+
+    queue = tf.FIFOQueue(1, tf.float32)
+    session = Session()
+    session.run = lambda op: None
+    threads = tf.train.QueueRunner(queue, [queue.enqueue(1.0)]).create_threads(session, coordinator, start=True)
+    coordinator.join(threads)
+    coordinator.clear_stop()
+    tf.train.LooperThread.loop(coordinator, None, note).join()
+    assert seen == [True, True] and not tf_internals.on_service_thread()
+
+
+def test_an_ops_frames(graph):
+    op, line = tf.constant(1).op, sys._getframe().f_lineno
+    assert (__file__, line) in list(tf_internals.op_frames(op))
+
+
+def test_the_profiler_is_seen_to_be_taken(tmp_path):
+    assert tf_internals.is_profiler_free()
+    support.needs_tensorflow_2()
+    with tf2.profiler.experimental.Profile(str(tmp_path)):
+        assert not tf_internals.is_profiler_free()
+
+
+def test_memory_info_and_cuda():
+    if support.tensorflow_version() < (2, 5):
+        assert re.fullmatch(r"\d+\.\d+", tf_internals.cuda_version())
+    else:
+        with pytest.raises(ValueError, match="GPU:9"):
+            tf_internals.memory_info("GPU:9", b"")
+
+
+def test_keras_2_still_reads_the_mark_for_tensor_logs():
+    callback = tf2.keras.callbacks.Callback()
+    before = dict(vars(callback))
+    tf_internals.accept_tensor_logs(callback)
+    assert (set(vars(callback)) == set(before)) == ((2, 3) <= support.tensorflow_version() <= (2, 15))
