@@ -26,6 +26,7 @@ from profhooks.trace import graph as graphs
 
 PERIOD = 20
 TRACES_IN_A_JOB = 4
+TEN_MS_OPS = 6000
 # The targets are for this size. Past it, Timeline's memory view is left out: it is quadratic, and takes minutes.
 TARGET_OPS = 10_000
 BARE, EMPTY, FLOOR, OURS = "no hook", "empty hook", "bare FULL_TRACE (the floor)", "TraceHook"
@@ -43,8 +44,8 @@ class BareTrace(tf.train.SessionRunHook):
         return None
 
 
-def tiny_step_rounds(rounds: int) -> list[dict]:
-    def step_us(monitored, train_op, steps=200) -> float:
+def untraced_rounds(ops: int, steps: int, rounds: int) -> list[dict]:
+    def step_us(monitored, train_op) -> float:
         start = time.perf_counter()
         for _ in range(steps):
             monitored.run(train_op)
@@ -61,19 +62,19 @@ def tiny_step_rounds(rounds: int) -> list[dict]:
         }
         contenders = {}
         for name in hooks:
-            job = build(OPS_PER_LAYER)
+            job = build(ops)
             contenders[name] = functools.partial(step_us, stack.enter_context(job.monitored(hooks[name])), job.train_op)
         return interleave(contenders, rounds)
 
 
-def tiny_step(rounds: int) -> None:
-    print("An untraced tiny step")
+def untraced_step(ops: int, steps: int, most: float, rounds: int) -> None:
+    print(f"An untraced step of about {ops:,} ops")
     # One session can be a few per cent slower than its twin for life, so each round has new ones.
-    results = [result for _ in range(rounds) for result in tiny_step_rounds(30)]
+    results = [result for _ in range(rounds) for result in untraced_rounds(ops, steps, 30)]
     for name in (BARE, EMPTY, OURS, THEIRS):
         row(name, f"{median(results, itemgetter(name)):.0f} us")
     ratio = median(results, lambda us: us[OURS] / us[EMPTY])
-    row("TraceHook / empty hook", f"{ratio:.3f}", "<= 1.20", ratio <= 1.20)
+    row("TraceHook / empty hook", f"{ratio:.3f}", f"<= {most:.2f}", ratio <= most)
 
 
 def tracer_step(rounds: int) -> None:
@@ -173,7 +174,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     tf.disable_eager_execution()
     print(f"TensorFlow {tf.__version__}, {os.cpu_count()} cores")
-    tiny_step(arguments.rounds)
+    untraced_step(OPS_PER_LAYER, 200, 1.20, arguments.rounds)
+    untraced_step(TEN_MS_OPS, 5, 1.01, arguments.rounds)
     if not tf.__version__.startswith("1."):
         tracer_step(arguments.rounds)
     if arguments.traces:

@@ -115,6 +115,14 @@ _described: weakref.WeakKeyDictionary[Any, tuple[int, GraphInfo]] = weakref.Weak
 _describing = threading.Lock()
 
 
+def describe_or_warn(graph: Any) -> GraphInfo | None:
+    try:
+        return describe(graph)
+    except Exception as error:  # Such as a graph over 2 GB. A trace is still worth having.
+        warn_unreadable(error)
+        return None
+
+
 def describe(graph: Any) -> GraphInfo:
     """Describes a `tf.Graph` or a GraphDef. A live graph is described again only when it has grown."""
     if isinstance(graph, GraphInfo):

@@ -151,10 +151,4 @@ def _parse(trace: Trace) -> Any:
 
 
 def _describe_graph(trace: Trace) -> graphs.GraphInfo | None:
-    if trace.graph is None:
-        return None
-    try:
-        return graphs.describe(trace.graph)
-    except Exception as error:  # Such as a graph over 2 GB. The trace is still worth having.
-        graphs.warn_unreadable(error)
-        return None
+    return None if trace.graph is None else graphs.describe_or_warn(trace.graph)

@@ -186,9 +186,9 @@ def test_a_tensorflow_name_that_fails_switches_profiling_off(graph, monkeypatch,
         with graph.as_default():
             if way == "hook":
                 return train([hook], 6, value)
-            with tf.Session() as session:
-                with profhooks.capture() if way == "capture" else profhooks.wrap_session(session, hook):
-                    return [session.run(value) for _ in range(6)]
+            session = tf.Session()
+            with session, profhooks.capture() if way == "capture" else profhooks.wrap_session(session, hook):
+                return [session.run(value) for _ in range(6)]
 
     with ThreadPoolExecutor(1) as new_thread:
         assert new_thread.submit(job).result() == expected

@@ -51,7 +51,7 @@ def test_a_request_waits_for_the_warm_up():
 
 
 def test_a_step_that_stands_still_is_replaced_by_the_count_of_runs():
-    assert traced([70] * 12, patience_runs=1, every_n_steps=5) == [70, 70]
+    assert traced([71] * 12, patience_runs=1, every_n_steps=5) == [71, 71]
 
 
 def test_gradient_accumulation_keeps_to_the_global_step():

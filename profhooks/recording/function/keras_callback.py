@@ -25,7 +25,7 @@ class _Callback(tf.keras.callbacks.Callback):
         self._batches = dict(self._first_steps)
         self._batches_done = dict(self._first_steps)
 
-    def _end_loops(self, failure: BaseException | None = None) -> None:
+    def end_loops(self, failure: BaseException | None = None) -> None:
         for mode in reversed(list(self._loops)):
             if failure is not None:
                 self._loops[mode].end(failure=failure)
@@ -35,7 +35,7 @@ class _Callback(tf.keras.callbacks.Callback):
     def _begin_loop(self, mode: str) -> None:
         FunctionTracer.abandon_running()
         if mode == "train":
-            self._end_loops()  # An error ended the last one.
+            self.end_loops()  # An error ended the last one.
         if mode in self._loops:
             # Validation inside `fit` is one loop, counted on from epoch to epoch.
             self._first_steps[mode] += self._batches_done[mode]
@@ -48,7 +48,7 @@ class _Callback(tf.keras.callbacks.Callback):
 
     def _end_loop(self, mode: str) -> None:
         if mode == "train" or "train" not in self._loops:
-            self._end_loops()
+            self.end_loops()
 
     def _begin_batch(self, mode: str, batch: int) -> None:
         if mode in self._loops:
@@ -126,7 +126,7 @@ class KerasCallback(_Callback):
 
     def close(self) -> None:
         """Writes what is pending and closes the sinks. Without this call, that happens at exit."""
-        self._end_loops()
+        self.end_loops()
         self._recorder.close()
 
 
@@ -137,5 +137,5 @@ def recording_callback(recorder: Recorder) -> Iterator[_Callback]:
     try:
         yield callback
     except BaseException as error:
-        callback._end_loops(error)
+        callback.end_loops(error)
         raise

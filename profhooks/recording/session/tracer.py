@@ -16,6 +16,7 @@ from profhooks.recording.session import fetches as fetching
 from profhooks.recording.session.global_step import GlobalStep
 from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
 from profhooks.recording.session.trace_level import safe_trace_level
+from profhooks.trace.graph import describe_or_warn
 from profhooks.trace.trace import Trace
 
 # A program that builds new ops for each run must not grow our tables without end.
@@ -82,9 +83,7 @@ class SessionTracer(Observer):
         # After these, a MonitoredSession makes a new session and goes on.
         self._is_recovering = isinstance(run.error, (tf.errors.AbortedError, tf.errors.UnavailableError))
         if isinstance(run.error, tf.errors.ResourceExhaustedError):
-            self._started_loop().report_out_of_memory(
-                run.error.message, Trace.from_bytes(b"", None, self._graph, tf.compat.v1.RunMetadata).graph_info
-            )
+            self._started_loop().report_out_of_memory(run.error.message, describe_or_warn(self._graph))
 
     def finish(self) -> None:
         self._started_loop().finish(explain=self.is_on and not self._is_recovering)
