@@ -1,0 +1,122 @@
+"""The job log: where all of a job's time went. It covers every step, and is bounded in size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+# The kinds of part. Users see these in JSON.
+STEPS = "steps"
+PYTHON = "python"
+HOOK = "hook"
+CHECKPOINT = "checkpoint"
+EVALUATION = "evaluation"
+COLD_RUNS = "cold_runs"
+SESSION_SETUP = "session_setup"
+OTHER_RUNS = "other_runs"
+PROFILER = "profiler"
+
+# What a part's time went on, where its kind does not say. Beside each are the kinds that can have it.
+FEED = "feed"  # python: converting what is fed to a session or a function.
+OPS = "ops"  # steps: running ops eagerly. python: that, or adding ops to a graph.
+INPUT = "input"  # other_runs: waiting for a batch outside the step's own run.
+SUMMARY = "summary"  # steps: whole runs that also compute summaries. hook, other_runs, python: making or writing them.
+DEVICE_WAIT = "device_wait"  # steps: Python waited for a device that runs behind it.
+RETRACING = "retracing"  # cold_runs: tracing or compiling a function, and its first run.
+RESTART = "restart"  # checkpoint: saved as one session ended or the next began.
+
+
+class Part(NamedTuple):
+    kind: str
+    name: str  # A train op, a user's function, or a hook's `Class.method`.
+    source: str | None  # `file:line` in the user's code.
+    count: int  # type: ignore[assignment]  # The steps in which it took time.
+    total_us: int
+    activity: str = ""
+
+
+class Stretch(NamedTuple):
+    """Some steps in a row. A stretch is one step until the log fills, and then neighbours are joined."""
+
+    steps: int
+    total_us: int  # All of the loop's time, from the end of the step before.
+    longest_us: int  # Of one step.
+    # These are parts of `total_us`.
+    checkpoint_us: int = 0
+    evaluation_us: int = 0
+    stall_us: int = 0
+    profiler_us: int = 0
+
+
+class Stalls(NamedTuple):
+    """Runs of the step that took far longer than those around them. Their time is in the `steps` parts."""
+
+    count: int = 0  # type: ignore[assignment]
+    total_us: int = 0  # Beyond the usual time of those runs.
+    steps: tuple[int, ...] = ()  # The first few.
+    # What the one that was traced waited on.
+    op: str | None = None
+    op_type: str | None = None
+    source: str | None = None
+
+
+class Feed(NamedTuple):
+    name: str
+    form: str  # As it was given, such as "list" or "float64 array".
+    dtype: str  # As the graph takes it.
+    bytes: int | None
+
+
+class GraphGrowth(NamedTuple):
+    ops: int  # Added after the first step.
+    steps: int  # In how many steps.
+    source: str | None  # The line that added them most often.
+
+
+class Retrace(NamedTuple):
+    """A function that was traced, or compiled by XLA, again after the first step."""
+
+    function: str
+    source: str | None  # The line that called it.
+    count: int  # type: ignore[assignment]
+    argument: str | None = None  # The one that changed.
+    change: str | None = None  # How: "value", "shape", "dtype" or "object"; or "function", if that was made anew.
+    is_compile: bool = False
+
+
+class Constant(NamedTuple):
+    """Data that is held in the graph itself, and so copied with it."""
+
+    op: str
+    bytes: int
+    source: str | None
+
+
+@dataclass(frozen=True)
+class JobLog:
+    """A job so far. A later log with the same `id` replaces this one."""
+
+    id: str
+    task: str | None
+    unix_time_secs: float  # When the job started.
+    steps: int  # The first, which ends the start-up, included.
+    startup: tuple[Part, ...]  # From the job's start to the end of its first step.
+    parts: tuple[Part, ...]  # From there to the end of the last step; largest first.
+    history: tuple[Stretch, ...] = ()  # Over the same time as `parts`.
+    first_step: int = 0  # The global step, where there is one.
+    batch_size: int | None = None
+    interface: str = "session"  # Or "estimator", "keras" or "function"; advice differs between them.
+    source: str | None = None  # The line that made the session, or called `fit`.
+    stalls: Stalls = Stalls()
+    feeds: tuple[Feed, ...] = ()  # Of the step; largest first.
+    growth: GraphGrowth | None = None
+    retraces: tuple[Retrace, ...] = ()
+    constants: tuple[Constant, ...] = ()  # The largest few, of 1 MiB or more.
+
+    @property
+    def startup_us(self) -> int:
+        return sum(part.total_us for part in self.startup)
+
+    @property
+    def loop_us(self) -> int:
+        return sum(part.total_us for part in self.parts)
