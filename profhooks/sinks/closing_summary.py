@@ -13,6 +13,7 @@ from profhooks.log import logger
 from profhooks.render.text.blocks import Block, Heading, as_text
 from profhooks.render.text.memory_view import peak_line
 from profhooks.render.text.time_view import findings_blocks, step_name
+from profhooks.trace.job_log import JobLog
 from profhooks.trace.records import TrainingEnded
 from profhooks.trace.trace import Trace
 from profhooks.units import format_us, plural
@@ -30,10 +31,10 @@ class ClosingSummary:
         self._latest: dict[tuple[str, ...], Trace] = {}
         self._samples: deque[MemorySample] = deque(maxlen=_MOST_SAMPLES)
 
-    def __call__(self, record: Trace | TrainingEnded) -> None:
+    def __call__(self, record: Trace | JobLog | TrainingEnded) -> None:
         if isinstance(record, Trace):
             self._add(record)
-        else:
+        elif isinstance(record, TrainingEnded):
             self._log()
 
     def _add(self, trace: Trace) -> None:

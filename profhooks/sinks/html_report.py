@@ -7,6 +7,7 @@ from profhooks import files
 from profhooks.analysis.overview import overview_of
 from profhooks.render.report.html import report_page
 from profhooks.sinks.base import FolderSink
+from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
 
 _MOST_TRACES = 32
@@ -35,7 +36,9 @@ class HtmlReportSink(FolderSink):
     def __reduce__(self) -> tuple:
         return type(self), (self._argument,)
 
-    def __call__(self, trace: Trace) -> None:
+    def __call__(self, trace: Trace | JobLog) -> None:
+        if isinstance(trace, JobLog):
+            return
         self._latest = copy.copy(trace)  # Just the bytes, and the graph as plain data.
         if self._count % self._stride == 0:
             self._sample.append(self._latest)

@@ -11,6 +11,7 @@ from profhooks.analysis.memory.peaks import allocator_peaks
 from profhooks.sinks.base import FolderSink, Written
 from profhooks.sinks.event_run import EventRun
 from profhooks.storage import events
+from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
 
 # TensorBoard lists run metadata only for a run that has a graph. This is a GraphDef with just `versions {}`.
@@ -35,7 +36,9 @@ class SummarySink(FolderSink):
     def __reduce__(self) -> tuple:
         return SummarySink, (self.output_dir,)
 
-    def __call__(self, trace: Trace) -> Written:
+    def __call__(self, trace: Trace | JobLog) -> Written:
+        if isinstance(trace, JobLog):
+            return Written()
         graph = trace.graph_info
         key = graph.fingerprint if graph else ""
         now_secs = trace.info.unix_time_secs or time.time()

@@ -28,7 +28,7 @@ _OUR_OTHER_FILES = re.compile(
 )
 # In a folder, a foreign file with such a name is worth a mention. Checkpoints and the like are not.
 _TRACE_LIKE_NAME = re.compile(
-    r"(?!timeline|graph\.pbtxt|saved_model\.pb)(.*\.(pb|pbtxt|json)(\.gz)?|.*(trace|meta_?data|stats).*)"
+    r"(?!timeline|job-|graph\.pbtxt|saved_model\.pb)(.*\.(pb|pbtxt|json)(\.gz)?|.*(trace|meta_?data|stats).*)"
 )
 
 Progress = Callable[[int, int], None]

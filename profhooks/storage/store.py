@@ -110,10 +110,10 @@ def remove(path: str) -> None:
             os.rmdir(os.path.dirname(path))
 
 
-def read_versioned(data: bytes, path: str) -> dict[str, Any]:
+def read_versioned(data: bytes, path: str, newest_version: int = XPLANE_FORMAT_VERSION) -> dict[str, Any]:
     try:
         record = json.loads(data, parse_float=_finite, parse_constant=_finite)
-        is_newer = record["format_version"] > XPLANE_FORMAT_VERSION
+        is_newer = record["format_version"] > newest_version
     except (ValueError, KeyError, TypeError) as error:
         raise TraceError(f"{path} is damaged ({error!r}); restore it or delete it") from error
     if is_newer:
