@@ -68,6 +68,14 @@ def only_parses_metadata(run: Callable[..., Any]) -> bool:
     return getattr(run, "__module__", "").endswith("python.client.session") and not hasattr(run, "__wrapped__")
 
 
+def function_nodes(graph: Any, name: str) -> list[Any]:
+    """The `NodeDef`s of a function in the graph's library. There are none for one that Python never saw."""
+    function = graph._get_function(name)
+    if function is None:
+        return []
+    return list((getattr(function, "cached_definition", None) or function.definition).node_def)
+
+
 def session_config(session: Any) -> Any:
     """The session's `ConfigProto`, or None."""
     return getattr(session, "_config", None)

@@ -114,3 +114,9 @@ def test_keras_2_still_reads_the_mark_for_tensor_logs():
     before = dict(vars(callback))
     tf_internals.accept_tensor_logs(callback)
     assert (set(vars(callback)) == set(before)) == ((2, 3) <= support.tensorflow_version() <= (2, 15))
+
+
+def test_a_functions_nodes(graph):
+    call = tf.function(lambda value: tf.sin(value), autograph=False)(tf.constant(1.0)).op
+    assert "Sin" in {node.op for node in tf_internals.function_nodes(graph, call.get_attr("f").name)}
+    assert tf_internals.function_nodes(graph, "unknown") == []

@@ -32,7 +32,7 @@ def key_of(fetches: Any) -> Hashable:
     return tuple(key)
 
 
-def _ops(fetches: Any, graph: tf.Graph) -> Iterator[tf.Operation]:
+def ops_of(fetches: Any, graph: tf.Graph) -> Iterator[tf.Operation]:
     for fetch in _leaves(fetches):
         try:
             element = graph.as_graph_element(fetch if not hasattr(fetch, "indices") else fetch.values)
@@ -50,17 +50,17 @@ def _leaves(fetches: Any) -> list[Any]:
 
 
 def names_of(fetches: Any, graph: tf.Graph) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(op.name for op in _ops(fetches, graph)))
+    return tuple(dict.fromkeys(op.name for op in ops_of(fetches, graph)))
 
 
 def has_update(fetches: Any, graph: tf.Graph) -> bool:
     """Whether a fetch looks like one that is run for its effect, not for its value."""
-    return any(op.type.startswith(("NoOp", "Assign", "ReadVariableOp")) for op in _ops(fetches, graph))
+    return any(op.type.startswith(("NoOp", "Assign", "ReadVariableOp")) for op in ops_of(fetches, graph))
 
 
 def is_housekeeping(fetches: Any, graph: tf.Graph) -> bool:
     """Whether a run only initialises, saves, restores or reads variables."""
-    return all(_only_reads(op) or _only_sets_up(op) for op in _ops(fetches, graph))
+    return all(_only_reads(op) or _only_sets_up(op) for op in ops_of(fetches, graph))
 
 
 def _only_sets_up(op: tf.Operation) -> bool:

@@ -9,6 +9,12 @@ import tensorflow as tf
 from profhooks.recording.session.intercept import unobserved
 
 
+def find_global_step(graph: tf.Graph) -> tf.Variable | None:
+    named = [each for each in graph.get_collection("variables") if each.name == "global_step:0"]
+    found = next(iter(graph.get_collection("global_step") + named), None)
+    return getattr(found, "values", [found])[0]  # Of a mirrored variable, the first copy.
+
+
 class GlobalStep:
     def __init__(self, session: tf.compat.v1.Session) -> None:
         self._graph = session.graph
@@ -19,9 +25,7 @@ class GlobalStep:
     def exists(self) -> bool:
         """It may be made later than a plain session."""
         if self._variable is None:
-            named = [each for each in self._graph.get_collection("variables") if each.name == "global_step:0"]
-            found = next(iter(self._graph.get_collection("global_step") + named), None)
-            self._variable = getattr(found, "values", [found])[0]  # Of a mirrored variable, the first copy.
+            self._variable = find_global_step(self._graph)
         return self._variable is not None
 
     def is_incremented(self) -> bool:

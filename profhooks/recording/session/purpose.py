@@ -1,0 +1,147 @@
+"""What a run is for, judged by the ops that its fetches depend on."""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+import weakref
+from collections import defaultdict
+from typing import Any, Iterable, Iterator, NamedTuple
+
+import tensorflow as tf
+
+from profhooks import tf_internals
+from profhooks.analysis.names import is_input_type
+from profhooks.recording.session.fetches import is_housekeeping, ops_of
+from profhooks.recording.session.global_step import find_global_step
+
+
+class Purpose(NamedTuple):
+    """A run that is housekeeping is nothing else."""
+
+    trains: bool = False  # It updates a trainable variable.
+    advances_step: bool = False
+    uses_model: bool = False  # It computes with trainable variables, as training and evaluation do.
+    has_summaries: bool = False
+    takes_input: bool = False  # From an iterator or a queue.
+    fills_queue: bool = False
+    is_housekeeping: bool = False
+
+
+# What an op does is kept as bits, the first six in the order of `Purpose`, since a graph may have 100,000 ops.
+_TRAINS, _ADVANCES_STEP, _USES_MODEL, _SUMMARISES, _TAKES_INPUT, _FILLS_QUEUE, _WRITES = (1 << n for n in range(7))
+_WRITE_TYPE = re.compile(r"Assign|CountUpTo|(Resource)?((Sparse)?Apply|Scatter(?!Nd$)|StridedSliceAssign)")
+_SUMMARY_TYPE = re.compile(r"(Write\w*|Scalar|Histogram|Image|Audio|Tensor|Merge)Summary(V2)?$")
+_FILL_TYPE = re.compile(r"QueueEnqueue|((Ordered)?Map)?Stage$|BarrierInsertMany")
+# These hand on the variable that is their first input.
+_FORWARDING_TYPE = re.compile(r"(Ref)?(Identity|Switch|Enter)$|Assign")
+_CALL_TYPE = re.compile(r"(Stateless)?(If|While|Case)$|(Stateful)?PartitionedCall$")
+
+# By graph, and then by the id of an op: what it and its ancestors do. A later fetch pays only for ops that are new.
+_known: weakref.WeakKeyDictionary[tf.Graph, dict[int, int]] = weakref.WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def purpose_of(fetches: Any, graph: tf.Graph) -> Purpose:
+    """It walks the graph, so keep the answer for the next run of the same fetches."""
+    if is_housekeeping(fetches, graph):
+        return Purpose(is_housekeeping=True)
+    ops = list(ops_of(fetches, graph))
+    with _lock:
+        known = _known.setdefault(graph, {})
+        known.update(_effects_of_new_ancestors(ops, known, _Variables(graph)))
+    return Purpose(*(any(known[id(op)] & (1 << n) for op in ops) for n in range(6)))
+
+
+class _Variables:
+    """The names of the ops that hold the model's weights, and the global step."""
+
+    def __init__(self, graph: tf.Graph) -> None:
+        step = find_global_step(graph)
+        self.step = None if step is None else step.name.partition(":")[0]
+        # A counter is often left trainable, which is the default.
+        self.weights = {
+            copy.name.partition(":")[0]
+            for variable in graph.get_collection("trainable_variables")
+            for copy in getattr(variable, "values", [variable])
+            if not copy.dtype.is_integer
+        } - {self.step}
+
+
+def _effects_of_new_ancestors(ops: list[tf.Operation], known: dict[int, int], variables: _Variables) -> dict[int, int]:
+    effects: dict[int, int] = {}
+    consumers: dict[int, list[int]] = defaultdict(list)
+    waiting = list(ops)
+    while waiting:
+        op = waiting.pop()
+        key = id(op)
+        if key in effects:
+            continue
+        if key in known:
+            effects[key] = known[key]
+            continue
+        effects[key] = _own_effects(op, variables)
+        for parent in [tensor.op for tensor in op.inputs] + op.control_inputs:
+            consumers[id(parent)].append(key)
+            waiting.append(parent)
+    # A while loop is a cycle, so effects are passed on until nothing changes.
+    changed = [key for key, bits in effects.items() if bits]
+    while changed:
+        key = changed.pop()
+        for consumer in consumers[key]:
+            if effects[key] & ~effects[consumer]:
+                effects[consumer] |= effects[key]
+                changed.append(consumer)
+    return effects
+
+
+def _own_effects(op: tf.Operation, variables: _Variables) -> int:
+    op_type = op.type
+    if op_type.startswith("Var"):
+        return _USES_MODEL if op.name in variables.weights else 0
+    if _CALL_TYPE.match(op_type):
+        # A function that writes to some variable is taken to write to all that it is given.
+        effects = _effects_of_functions([op.node_def], op.graph)
+        targets = [tensor for tensor in op.inputs if tensor.dtype == tf.resource]
+    else:
+        effects = _effects_of_type(op_type)
+        targets = op.inputs[:1] if effects & _WRITES else []
+    if effects & _WRITES:
+        written = {_variable_name(tensor.op) for tensor in targets}
+        effects |= (_TRAINS if written & variables.weights else 0) | (
+            _ADVANCES_STEP if variables.step in written else 0
+        )
+    return effects & ~_WRITES
+
+
+@functools.lru_cache(maxsize=4096)
+def _effects_of_type(op_type: str) -> int:
+    if is_input_type(op_type):
+        return _TAKES_INPUT
+    patterns = (_WRITE_TYPE, _WRITES), (_SUMMARY_TYPE, _SUMMARISES), (_FILL_TYPE, _FILLS_QUEUE)
+    return sum(effect for pattern, effect in patterns if pattern.match(op_type))
+
+
+def _effects_of_functions(nodes: Iterable[tf.compat.v1.NodeDef], graph: tf.Graph) -> int:
+    """Of the ops inside the functions that these nodes call."""
+    effects, seen, waiting = 0, set(), list(nodes)
+    while waiting:
+        node = waiting.pop()
+        effects |= _effects_of_type(node.op)
+        for name in _called_names(node) if _CALL_TYPE.match(node.op) else ():
+            if name not in seen:
+                seen.add(name)
+                waiting.extend(tf_internals.function_nodes(graph, name))
+    return effects
+
+
+def _called_names(node: tf.compat.v1.NodeDef) -> Iterator[str]:
+    for value in node.attr.values():
+        yield from (function.name for function in [value.func, *value.list.func] if function.name)
+
+
+def _variable_name(op: tf.Operation) -> str:
+    while _FORWARDING_TYPE.match(op.type):
+        op = op.inputs[0].op
+    return op.name
