@@ -31,7 +31,7 @@ class TypicalTime(NamedTuple):
 
 @dataclass(frozen=True)
 class Group:
-    """The traces of one train op on one worker."""
+    """The traces of one train op on one worker. Those of runs with occasional work are a group apart."""
 
     label: str
     fetches: tuple[str, ...]
@@ -46,6 +46,7 @@ class Group:
     by_phase: tuple[TypicalTime, ...]
     members: tuple[int, ...] = field(repr=False)  # Indexes among the traces.
     typical: int = field(repr=False)  # The member of median length.
+    occasional_fetches: tuple[str, ...] = ()
 
 
 def spread_of(values: Sequence[float]) -> Spread:
@@ -53,12 +54,19 @@ def spread_of(values: Sequence[float]) -> Spread:
 
 
 def groups_of(analyses: Sequence[StepTime]) -> tuple[Group, ...]:
+    """The train op that takes the most time comes first, and occasional work last."""
     members: dict[Hashable, list[int]] = defaultdict(list)
     for index, analysis in enumerate(analyses):
         # Traces saved by other tools do not name their fetches, so they are told apart by their update ops.
         updates = () if analysis.fetches else frozenset(op.name for op in analysis.ops if names.is_update_type(op.type))
-        members[analysis.fetches, updates, analysis.task].append(index)
-    return tuple(_group(analyses, indexes) for indexes in members.values())
+        members[analysis.fetches, updates, analysis.occasional_fetches, analysis.task].append(index)
+    groups = [_group(analyses, indexes) for indexes in members.values()]
+    # A train op's workers stay together, in their order.
+    spent_us: dict[tuple[str, ...], float] = defaultdict(float)
+    for group in groups:
+        untraced_us = max(analyses[index].untraced_total_us or 0 for index in group.members)
+        spent_us[group.fetches] += untraced_us + group.wall_us.median * len(group.members)
+    return tuple(sorted(groups, key=lambda group: (bool(group.occasional_fetches), -spent_us[group.fetches])))
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -66,18 +74,30 @@ def _median(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if known else None
 
 
+def _overall_rate(analyses: Sequence[StepTime]) -> float | None:
+    """Each trace has the rate since the one before. A median would drop the stretches that hold a stall."""
+    laps = [(each.rate_steps, each.examples_per_sec) for each in analyses if each.rate_steps and each.examples_per_sec]
+    if not laps:
+        return _median(each.examples_per_sec for each in analyses)
+    return sum(steps for steps, _ in laps) / sum(steps / rate for steps, rate in laps)
+
+
 def _group(analyses: Sequence[StepTime], indexes: list[int]) -> Group:
     own = [analyses[index] for index in indexes]
     first = own[0]
     updated = sorted(op.name.partition("/")[0] for op in first.ops if names.is_update_type(op.type))
+    extra = first.occasional_fetches
+    label = run_label(tuple(name for name in first.fetches or dict.fromkeys(updated) if name not in extra), first.task)
+    ordinary = [] if extra else own  # The speed of untraced steps is that of ordinary ones.
     return Group(
-        label=run_label(first.fetches or tuple(dict.fromkeys(updated)), first.task),
+        label=f"{label} with occasional {run_label(extra, None)}" if extra else label,
+        occasional_fetches=extra,
         fetches=first.fetches,
         task=first.task,
         steps=tuple(analysis.step for analysis in own),
         wall_us=spread_of([analysis.wall_us for analysis in own]),
-        untraced_step_us=_median(analysis.untraced_step_us for analysis in own),
-        examples_per_sec=_median(analysis.examples_per_sec for analysis in own),
+        untraced_step_us=_median(analysis.untraced_step_us for analysis in ordinary),
+        examples_per_sec=_overall_rate(ordinary),
         ops=_typical([((op.name, op.total_us) for op in analysis.ops) for analysis in own]),
         by_type=_typical([analysis.by_type for analysis in own]),
         by_scope=_typical([analysis.by_scope for analysis in own]),

@@ -11,6 +11,7 @@ from profhooks.log import logger
 from profhooks.pipeline import exit
 from profhooks.recording.process import clock, rss_bytes
 from profhooks.recording.recorder import Recorder
+from profhooks.scheduling.occasional import RecentFetches
 from profhooks.scheduling.schedule import Schedule
 from profhooks.scheduling.scheduler import Scheduler
 from profhooks.scheduling.step_counter import StepCounter
@@ -23,6 +24,9 @@ from profhooks.trace.trace import RunInfo, Trace
 from profhooks.units import plural
 
 _MOST_LOGGED_TRAIN_OPS = 16
+# A bookkeeping run takes less than this, or less than this share of the run that takes the time.
+_TINY_SECS = 0.001
+_TINY_SHARE = 0.1
 
 
 @dataclasses.dataclass
@@ -33,6 +37,11 @@ class TrainOp:
     scheduler: Scheduler
     timer: StepTimer
     requests_seen: int
+    recent_fetches: RecentFetches
+    trains: bool
+    uses_model: bool
+    thread: int = dataclasses.field(default_factory=threading.get_ident)  # Of its first run.
+    trace_start_secs = 0.0
 
 
 class Loop:
@@ -61,10 +70,19 @@ class Loop:
         recorder.start_loop()
         exit.unfinished[self.finish] = None
 
-    def add_train_op(self, names: tuple[str, ...], patience_runs: int = 1) -> TrainOp:
-        scheduler = Scheduler(self._schedule, self.counter, clock(), patience_runs, self._from_first_step)
-        train_op = TrainOp(names, scheduler, StepTimer(self._slow_factor), self._earlier_requests)
-        if len(self._train_ops) < _MOST_LOGGED_TRAIN_OPS:
+    def add_train_op(
+        self, names: tuple[str, ...], patience_runs: int = 1, trains: bool = True, uses_model: bool = True
+    ) -> TrainOp:
+        recent = RecentFetches()
+        scheduler = Scheduler(
+            self._schedule, self.counter, clock(), patience_runs, self._from_first_step, recent.occasional
+        )
+        timer = StepTimer(self._slow_factor)
+        train_op = TrainOp(names, scheduler, timer, self._earlier_requests, recent, trains, uses_model)
+        with self._lock:
+            if len(self._train_ops) >= _MOST_LOGGED_TRAIN_OPS:
+                idlest = min(self._train_ops, key=lambda each: (each.timer.total_secs, each.trains))
+                self._train_ops = [each for each in self._train_ops if each is not idlest]
             self._train_ops.append(train_op)
         return train_op
 
@@ -81,7 +99,26 @@ class Loop:
                 train_op.requests_seen = requests
                 train_op.scheduler.request()
             step = train_op.scheduler.step_to_trace(is_cold, now_secs)
-        return step if step is not None and recorder.reserve_trace() else None
+        if step is None or self._is_bookkeeping(train_op) or not recorder.reserve_trace():
+            return None
+        train_op.trace_start_secs = now_secs
+        return step
+
+    def _is_bookkeeping(self, train_op: TrainOp) -> bool:
+        """Whether it only serves another train op: as a check of the step, a decay of the rate or an input thread."""
+        if train_op.trains or self._from_first_step:
+            return False
+        timer = train_op.timer
+        secs = timer.fastest_step_secs()
+        models = [each for each in self._train_ops if each.uses_model]
+        if models and not train_op.uses_model:
+            is_tiny = secs < _TINY_SECS and timer.total_secs <= max(each.timer.total_secs for each in models)
+            if is_tiny or all(each.thread != train_op.thread for each in models):
+                return True
+        busiest = max((each.timer for each in self._train_ops), key=lambda each: each.total_secs)
+        return (
+            0 < secs < _TINY_SHARE * busiest.fastest_step_secs() and timer.total_secs < _TINY_SHARE * busiest.total_secs
+        )
 
     def time_untraced(self, train_op: TrainOp, start_secs: float, end_secs: float, steps: int = 1) -> None:
         train_op.timer.add(start_secs, end_secs, steps)
@@ -89,8 +126,17 @@ class Loop:
         if self._slow_factor and not self._recorder.pipeline.is_busy and train_op.timer.turned_slow():
             train_op.scheduler.request()
 
-    def submit(self, train_op: TrainOp, trace: Trace, run_secs: float, size_bytes: int) -> None:
-        trace.info = self._run_info(train_op, run_secs)
+    def submit(
+        self, train_op: TrainOp, trace: Trace, run_secs: float, size_bytes: int, names: tuple[str, ...] = ()
+    ) -> None:
+        """`names` are the caller's fetches in this run, where those vary."""
+        occasional = train_op.recent_fetches.occasional()
+        info = self._run_info(train_op, run_secs)
+        if not occasional:
+            train_op.timer.leave_out_tracing(clock() - train_op.trace_start_secs)
+            rate, steps = train_op.timer.end_lap(info.batch_size)
+            info = dataclasses.replace(info, examples_per_sec=rate, rate_steps=steps)
+        trace.info = dataclasses.replace(info, fetches=names or train_op.names, occasional_fetches=occasional)
         self._recorder.pipeline.submit(trace, size_bytes)
 
     def retry(self, train_op: TrainOp) -> None:
@@ -110,7 +156,7 @@ class Loop:
         self._recorder.end_loop(self._why_untraced() if explain and self._is_active else None, self.counter.runs)
         for train_op in self._train_ops if self._is_active else ():
             info = self._run_info(train_op)
-            if info.examples_per_sec is not None:
+            if info.examples_per_sec is not None and not self._is_bookkeeping(train_op):
                 logger.info("At the end: %s", speed_text(info))
 
     def _run_info(self, train_op: TrainOp, run_secs: float = 0) -> RunInfo:
@@ -124,6 +170,7 @@ class Loop:
             examples_per_sec=train_op.timer.examples_per_sec(batch_size),
             batch_size=batch_size,
             rss_bytes=rss_bytes(),
+            untraced_total_us=round(train_op.timer.total_secs * 1e6),
         )
 
     def _why_untraced(self) -> str:
@@ -136,6 +183,9 @@ class Loop:
                 "Build ops once, outside the loop."
             )
         if any(train_op.scheduler.owed_traces for train_op in self._train_ops):
-            return "a trace was due, but each run after that was cold, failed, or was another worker's turn."
+            return (
+                "a trace was due, but each run after that was cold, failed, did occasional work such as summaries, "
+                "or was another worker's turn."
+            )
         start = "" if self.counter.first_step is None else f" from step {self.counter.first_step}"
         return f"none of the {plural(runs, 'run')}{start} was due ({self._schedule.describe()}). Trace more often."

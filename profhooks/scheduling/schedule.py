@@ -43,6 +43,10 @@ class Schedule:
         index = bisect.bisect_left(self.at_steps, step)
         return min(due, self.at_steps[index]) if index < len(self.at_steps) else due
 
+    def names_step(self, step: float) -> bool:
+        """Whether this very step was asked for, so that the next one would not do as well."""
+        return self.every_n_steps == 1 or step in self.at_steps
+
     def is_my_turn(self, step: int) -> bool:
         if self.turns == 1 or not self.every_n_steps:
             return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Callable
 
 from profhooks.scheduling.schedule import Schedule
 from profhooks.scheduling.step_counter import StepCounter
@@ -13,6 +14,9 @@ class Scheduler:
 
     Its position is the global step. Where that stands still for over `patience_runs`, as in evaluation, it is the
     count of its runs. `from_first_step` counts periods from the session's first step, as TensorFlow's hook does.
+
+    A trace waits for an ordinary run, unless its step was named: by `at_steps`, by a period of 1, as part of a burst,
+    or with `from_first_step`. `occasional_work` gives the names of what the current run does beyond the ordinary.
     """
 
     def __init__(
@@ -22,6 +26,7 @@ class Scheduler:
         now_secs: float,
         patience_runs: int = 1,
         from_first_step: bool = False,
+        occasional_work: Callable[[], tuple[str, ...]] = tuple,
     ) -> None:
         self.runs = 0
         self.owed_traces = 0  # Due, and not yet taken.
@@ -29,6 +34,9 @@ class Scheduler:
         self._counter = counter
         self._patience_runs = patience_runs
         self._from_first_step = from_first_step
+        self._occasional_work = occasional_work
+        self._may_wait = False
+        self._traced_work: set[tuple[str, ...]] = set()  # The ordinary run's is empty.
         self._due_secs = schedule.next_secs(now_secs)
         self._is_requested = False
         self._check_at_run = 0.0
@@ -56,6 +64,7 @@ class Scheduler:
         position = self._locate(step)
         schedule = self._schedule
         is_due = position >= self._due_position
+        is_named = is_due and schedule.names_step(self._due_position)
         if is_due:
             self._due_position = schedule.next_step(position + 1)
         is_undecided = not counter.has_moved and not self._counts_runs
@@ -65,10 +74,17 @@ class Scheduler:
         if is_asked:
             self._due_secs, self._is_requested = schedule.next_secs(now_secs), False
         if is_due or is_asked:
+            self._may_wait = not (is_named or self._from_first_step) and (self._may_wait or not self.owed_traces)
             self.owed_traces = schedule.burst_steps
         if not self.owed_traces or is_cold or not schedule.is_my_turn(position):
             return None
-        self.owed_traces -= 1
+        work = self._occasional_work()
+        if not work or not self._may_wait:
+            self.owed_traces -= 1
+            self._may_wait = False
+        elif work in self._traced_work or () not in self._traced_work:
+            return None  # Each kind is traced once, and never ahead of the ordinary step.
+        self._traced_work.add(work)
         return run if step is None else step
 
     def _locate(self, step: int | None) -> int:

@@ -14,7 +14,13 @@ _SLOW_IN_A_ROW = 3
 class StepTimer:
     def __init__(self, slow_factor: float | None) -> None:
         self._durations_secs: deque[float] = deque(maxlen=_WINDOW)
-        self._periods_secs: deque[float] = deque(maxlen=_WINDOW)
+        self.total_secs = 0.0  # Inside untraced runs.
+        # Time is counted from start to start, so that Python's time between steps counts, and so does every stall.
+        self._elapsed_secs = 0.0
+        self._steps = 0
+        self._steps_since_start = self._steps_a_run = 0
+        self._lap_start = 0, 0.0  # `_steps` and `_elapsed_secs` then.
+        self._lap_rate: float | None = None
         self._last_start_secs: float | None = None
         self._slow_factor = slow_factor
         self._slow_steps = 0
@@ -23,13 +29,23 @@ class StepTimer:
     def add(self, start_secs: float, end_secs: float, steps: int = 1) -> None:
         """Notes an untraced run, which made `steps` steps."""
         self._durations_secs.append((end_secs - start_secs) / steps)
+        self.total_secs += end_secs - start_secs
         if self._last_start_secs is not None:
-            self._periods_secs.append((start_secs - self._last_start_secs) / steps)
+            self._elapsed_secs += start_secs - self._last_start_secs
+            self._steps += self._steps_since_start
         self._last_start_secs = start_secs
+        self._steps_since_start = self._steps_a_run = steps
 
     def skip(self) -> None:
-        """Notes a run whose time says nothing about the others."""
-        self._last_start_secs = None
+        """Notes a run whose length says nothing about the others. It still counts towards the rate."""
+        self._steps_since_start += self._steps_a_run
+
+    def leave_out_tracing(self, traced_secs: float) -> None:
+        """Counts a traced run, which took this long with our work around it, as one of the usual length."""
+        if self._last_start_secs is not None:
+            self._last_start_secs += max(
+                0, traced_secs - statistics.median(self._durations_secs.copy()) * self._steps_a_run
+            )
 
     def turned_slow(self) -> bool:
         """Judges the latest step. True once for each slowdown, which then becomes the usual speed."""
@@ -47,8 +63,22 @@ class StepTimer:
         durations = self._durations_secs.copy()
         return round(statistics.median(durations) * 1e6) if durations else None
 
+    def fastest_step_secs(self) -> float:
+        """Of the latest steps. Unlike the median, it holds on a busy machine."""
+        return min(self._durations_secs.copy(), default=0.0)
+
     def examples_per_sec(self, batch_size: int | None) -> float | None:
-        """From one step's start to the next, so that Python's time between steps counts."""
-        periods = self._periods_secs.copy() or self._durations_secs.copy()
-        period_secs = statistics.median(periods) if periods else 0
-        return batch_size / period_secs if batch_size and period_secs else None
+        """Over all steps."""
+        return self._rate(batch_size, self._steps, self._elapsed_secs)
+
+    def end_lap(self, batch_size: int | None) -> tuple[float | None, int]:
+        """Examples per second since the last lap's end, and over how many steps. With none, that lap's rate holds."""
+        steps, secs = self._steps - self._lap_start[0], self._elapsed_secs - self._lap_start[1]
+        if steps or not self._steps:
+            self._lap_start, self._lap_rate = (self._steps, self._elapsed_secs), self._rate(batch_size, steps, secs)
+        return self._lap_rate, steps
+
+    def _rate(self, batch_size: int | None, steps: int, secs: float) -> float | None:
+        if not steps and self._durations_secs:
+            steps, secs = 1, self._durations_secs[-1]
+        return batch_size * steps / secs if batch_size and secs > 0 else None

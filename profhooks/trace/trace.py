@@ -36,6 +36,9 @@ class RunInfo:
     # What the source could not tell, about time and about memory, as stored beside a RunMetadata made from it.
     notes: tuple[str, ...] = ()
     memory_notes: tuple[str, ...] = ()
+    occasional_fetches: tuple[str, ...] = ()  # What this run fetched, for hooks too, and the ordinary step does not.
+    untraced_total_us: int | None = None  # Of all the train op's untraced runs so far.
+    rate_steps: int | None = None  # How many steps `examples_per_sec` covers that no earlier trace's did.
 
 
 class Trace:

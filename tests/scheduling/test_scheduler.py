@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from profhooks.options import make_options
+from profhooks.scheduling.occasional import RecentFetches
 from profhooks.scheduling.schedule import Schedule
 from profhooks.scheduling.scheduler import Scheduler
 from profhooks.scheduling.step_counter import StepCounter
@@ -78,3 +79,30 @@ def test_a_touched_file_counts_once_and_is_polled_sparingly(tmp_path):
     assert triggers.count(1.0) == 0
     (tmp_path / "now").touch()
     assert [triggers.count(now_secs) for now_secs in (1.1, 1.3, 9.0)] == [0, 1, 1]
+
+
+def test_examples_per_second_counts_stalls_and_not_tracing():
+    timer, now_secs, rates = StepTimer(None), 0.0, []
+    for step in range(301):
+        if step % 100 == 0 and step:
+            now_secs += 7.0
+            timer.skip()
+            timer.leave_out_tracing(7.0)
+            rates.append(timer.end_lap(64)[0])
+        else:
+            timer.add(now_secs, now_secs + 0.01)
+            now_secs += 0.01
+        now_secs += 9.0 if step in (100, 150) else 0.0
+    assert rates == pytest.approx([6400, 6400 / 19, 6400])
+    assert timer.examples_per_sec(64) == pytest.approx(299 * 64 / (2.99 + 18))
+
+
+@pytest.mark.parametrize(
+    "runs, expected",
+    [("a a a as", "s"), ("as a a a", ""), ("a as a as", "s"), ("ax ay ax ay", ""), ("a " * 50 + "as " * 9, "")],
+)
+def test_occasional_fetches(runs, expected):
+    recent = RecentFetches()
+    for run in runs.split():
+        recent.add(frozenset(run))
+    assert recent.occasional() == tuple(expected)

@@ -79,6 +79,9 @@ class StepTime:
     flops_per_sec: float | None
     warnings: tuple[str, ...]
     symptoms: Symptoms = field(repr=False)
+    occasional_fetches: tuple[str, ...] = field(repr=False)
+    untraced_total_us: int | None = field(repr=False)
+    rate_steps: int | None = field(repr=False)
 
 
 def measure_time(trace: Trace) -> StepTime:
@@ -103,6 +106,9 @@ def measure_time(trace: Trace) -> StepTime:
         run_wall_us=trace.info.run_wall_us,
         untraced_step_us=trace.info.untraced_step_us,
         examples_per_sec=trace.info.examples_per_sec,
+        occasional_fetches=trace.info.occasional_fetches,
+        untraced_total_us=trace.info.untraced_total_us,
+        rate_steps=trace.info.rate_steps,
         uncovered_us=wall_us - covered_us(row for row in table.rows if row.kind in (OP, KERNEL, COPY)),
         input_wait_us=symptoms.input_wait.duration_us,
         transfer_wait_us=symptoms.transfer_wait.duration_us,

@@ -35,7 +35,8 @@ def key_of(fetches: Any) -> Hashable:
 def ops_of(fetches: Any, graph: tf.Graph) -> Iterator[tf.Operation]:
     for fetch in _leaves(fetches):
         try:
-            element = graph.as_graph_element(fetch if not hasattr(fetch, "indices") else fetch.values)
+            # The class is asked, since asking a distributed variable for an attribute adds ops to the graph.
+            element = graph.as_graph_element(fetch.values if hasattr(type(fetch), "indices") else fetch)
         except (TypeError, ValueError, KeyError):
             continue  # The run itself reports a bad fetch.
         yield getattr(element, "op", element)
@@ -53,9 +54,9 @@ def names_of(fetches: Any, graph: tf.Graph) -> tuple[str, ...]:
     return tuple(dict.fromkeys(op.name for op in ops_of(fetches, graph)))
 
 
-def has_update(fetches: Any, graph: tf.Graph) -> bool:
-    """Whether a fetch looks like one that is run for its effect, not for its value."""
-    return any(op.type.startswith(("NoOp", "Assign", "ReadVariableOp")) for op in ops_of(fetches, graph))
+def work_names(fetches: Any, graph: tf.Graph) -> frozenset[str]:
+    """The names of the fetches that compute something."""
+    return frozenset(op.name for op in ops_of(fetches, graph) if not _only_reads(op))
 
 
 def is_housekeeping(fetches: Any, graph: tf.Graph) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Iterable, Iterator, NamedTuple
 import tensorflow as tf
 
 from profhooks import tf_internals
-from profhooks.analysis.names import is_input_type
+from profhooks.analysis.names import BACKWARD, is_input_type, phase_of
 from profhooks.recording.session.fetches import is_housekeeping, ops_of
 from profhooks.recording.session.global_step import find_global_step
 
@@ -26,11 +26,14 @@ class Purpose(NamedTuple):
     has_summaries: bool = False
     takes_input: bool = False  # From an iterator or a queue.
     fills_queue: bool = False
+    has_gradients: bool = False
     is_housekeeping: bool = False
 
 
-# What an op does is kept as bits, the first six in the order of `Purpose`, since a graph may have 100,000 ops.
-_TRAINS, _ADVANCES_STEP, _USES_MODEL, _SUMMARISES, _TAKES_INPUT, _FILLS_QUEUE, _WRITES = (1 << n for n in range(7))
+# What an op does is kept as bits, the first seven in the order of `Purpose`, since a graph may have 100,000 ops.
+_PURPOSE_BITS = [1 << n for n in range(7)]
+_TRAINS, _ADVANCES_STEP, _USES_MODEL, _SUMMARISES, _TAKES_INPUT, _FILLS_QUEUE, _HAS_GRADIENTS = _PURPOSE_BITS
+_WRITES = 1 << 7
 _WRITE_TYPE = re.compile(r"Assign|CountUpTo|(Resource)?((Sparse)?Apply|Scatter(?!Nd$)|StridedSliceAssign)")
 _SUMMARY_TYPE = re.compile(r"(Write\w*|Scalar|Histogram|Image|Audio|Tensor|Merge)Summary(V2)?$")
 _FILL_TYPE = re.compile(r"QueueEnqueue|((Ordered)?Map)?Stage$|BarrierInsertMany")
@@ -47,11 +50,24 @@ def purpose_of(fetches: Any, graph: tf.Graph) -> Purpose:
     """It walks the graph, so keep the answer for the next run of the same fetches."""
     if is_housekeeping(fetches, graph):
         return Purpose(is_housekeeping=True)
+    effects = _effects_of(list(ops_of(fetches, graph)), graph)
+    return Purpose(*(any(each & bit for each in effects) for bit in _PURPOSE_BITS))
+
+
+def main_names(fetches: Any, graph: tf.Graph) -> frozenset[str]:
+    """The fetches that make a run the train op that it is, whatever is fetched beside them to be logged."""
     ops = list(ops_of(fetches, graph))
+    plain = {op.name: bits for op, bits in zip(ops, _effects_of(ops, graph)) if not bits & _SUMMARISES}
+    updates = [name for name, bits in plain.items() if bits & (_TRAINS | _ADVANCES_STEP)]
+    return frozenset(updates or plain or (op.name for op in ops))
+
+
+def _effects_of(ops: list[tf.Operation], graph: tf.Graph) -> list[int]:
     with _lock:
         known = _known.setdefault(graph, {})
-        known.update(_effects_of_new_ancestors(ops, known, _Variables(graph)))
-    return Purpose(*(any(known[id(op)] & (1 << n) for op in ops) for n in range(6)))
+        if any(id(op) not in known for op in ops):
+            known.update(_effects_of_new_ancestors(ops, known, _Variables(graph)))
+    return [known[id(op)] for op in ops]
 
 
 class _Variables:
@@ -112,7 +128,7 @@ def _own_effects(op: tf.Operation, variables: _Variables) -> int:
         effects |= (_TRAINS if written & variables.weights else 0) | (
             _ADVANCES_STEP if variables.step in written else 0
         )
-    return effects & ~_WRITES
+    return effects & ~_WRITES | (_HAS_GRADIENTS if phase_of(op.name, op_type) == BACKWARD else 0)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -15,6 +15,7 @@ from profhooks.recording.recorder import Recorder
 from profhooks.recording.session import fetches as fetching
 from profhooks.recording.session.global_step import GlobalStep
 from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
+from profhooks.recording.session.purpose import Purpose, main_names, purpose_of
 from profhooks.recording.session.trace_level import safe_trace_level
 from profhooks.trace.graph import describe_or_warn
 from profhooks.trace.trace import Trace
@@ -26,7 +27,11 @@ _MOST_EXECUTORS = 2048
 class _Executor(NamedTuple):
     """TensorFlow builds one for each set of fetches and feeds, in a first run that is cold."""
 
-    train_op: TrainOp | None  # None if it only initialises, saves or reads.
+    train_op: TrainOp | None  # None if it only initialises, saves or reads, or is an input thread's.
+    purpose: Purpose  # Of the caller's fetches.
+    has_summaries: bool  # With the hooks' fetches too.
+    names: tuple[str, ...]  # Of the caller's fetches.
+    work_names: frozenset[str]  # Of all that is computed, for the hooks too.
     fetches: object  # Kept alive, since the key is made of their ids.
 
 
@@ -39,7 +44,7 @@ class SessionTracer(Observer):
         self._from_first_step = from_first_step
         self._global_step = GlobalStep(session)
         self._loop: Loop | None = None
-        self._train_ops: dict[tuple[str, ...], TrainOp] = {}
+        self._train_ops: dict[frozenset[str], TrainOp] = {}
         self._executors: dict[Hashable, _Executor] = {}
         self._first_run_lock = threading.Lock()
         self._trace_options: tf.compat.v1.RunOptions | None = None
@@ -53,17 +58,21 @@ class SessionTracer(Observer):
         key = fetching.key_of([*run.feeds, run.all_fetches] if run.feeds else run.all_fetches)
         executor = self._executors.get(key)
         is_cold = executor is None
-        train_op = (executor or self._add_executor(key, run)).train_op
+        executor = executor or self._add_executor(key, run)
+        train_op = executor.train_op
         if train_op is None:
             return self._note_failure
         loop = self._started_loop()
         if run.options is not None:
             self._global_step.timeout_ms = run.options.timeout_in_ms
+        train_op.recent_fetches.add(executor.work_names)
         step = loop.step_to_trace(train_op, is_cold, clock())
         run.added_options = self._untraced_options if step is None else self._options_to_trace()
-        return functools.partial(self._after_step, loop, train_op, step, is_cold)
+        return functools.partial(self._after_step, loop, train_op, executor, step, is_cold)
 
-    def _after_step(self, loop: Loop, train_op: TrainOp, step: int | None, is_cold: bool, run: Run) -> None:
+    def _after_step(
+        self, loop: Loop, train_op: TrainOp, executor: _Executor, step: int | None, is_cold: bool, run: Run
+    ) -> None:
         if run.error is not None:
             if step is not None:
                 loop.retry(train_op)
@@ -71,7 +80,7 @@ class SessionTracer(Observer):
         elif step is not None:
             train_op.timer.skip()
             trace = Trace.from_bytes(run.metadata, step, self._graph, tf.compat.v1.RunMetadata)
-            loop.submit(train_op, trace, run.end_secs - run.start_secs, len(run.metadata))
+            loop.submit(train_op, trace, run.end_secs - run.start_secs, len(run.metadata), executor.names)
         elif is_cold or (run.options is not None and run.options.trace_level):
             train_op.timer.skip()
         else:
@@ -100,17 +109,35 @@ class SessionTracer(Observer):
             if len(self._executors) >= _MOST_EXECUTORS:
                 self._executors.clear()
                 self._train_ops.clear()
-            train_op = None
-            if not fetching.is_housekeeping(run.fetches, self._graph):
-                names = fetching.names_of(run.fetches, self._graph)
-                if names not in self._train_ops:
-                    is_patient = self._global_step.is_incremented() and fetching.has_update(run.fetches, self._graph)
-                    self._train_ops[names] = self._started_loop().add_train_op(
-                        names, fetching.PATIENCE_RUNS if is_patient else 1
-                    )
-                train_op = self._train_ops[names]
-            executor = self._executors[key] = _Executor(train_op, run.all_fetches)
+            graph = self._graph
+            purpose, names = purpose_of(run.fetches, graph), fetching.names_of(run.fetches, graph)
+            is_input_thread = (
+                purpose.fills_queue
+                and not purpose.uses_model
+                and threading.current_thread() is not threading.main_thread()
+            )
+            executor = self._executors[key] = _Executor(
+                train_op=None if purpose.is_housekeeping or is_input_thread else self._train_op_of(run, purpose, names),
+                purpose=purpose,
+                has_summaries=(purpose_of(run.all_fetches, graph) if run.has_hooks else purpose).has_summaries,
+                names=names,
+                work_names=fetching.work_names(run.all_fetches, graph),
+                fetches=run.all_fetches,
+            )
             return executor
+
+    def _train_op_of(self, run: Run, purpose: Purpose, names: tuple[str, ...]) -> TrainOp:
+        key = main_names(run.fetches, self._graph)
+        train_op = self._train_ops.get(key)
+        if train_op is None:
+            # An evaluation's graph may hold an increment that never runs, so only training waits for the step to move.
+            is_training = purpose.trains or purpose.has_gradients
+            is_patient = (is_training or purpose.advances_step) and self._global_step.is_incremented()
+            train_op = self._train_ops[key] = self._started_loop().add_train_op(
+                names, fetching.PATIENCE_RUNS if is_patient else 1, is_training, is_training or purpose.uses_model
+            )
+        train_op.names = min(train_op.names, names, key=len)  # The first run often carries extras.
+        return train_op
 
     def _options_to_trace(self) -> tf.compat.v1.RunOptions:
         if self._trace_options is None:

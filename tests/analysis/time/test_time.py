@@ -148,6 +148,6 @@ def test_each_train_op_has_its_own_median():
     traces = [synthetic.trace([op(name, 0, us)], fetches=(name,)) for name in lengths for us in lengths[name]]
     groups = overview_of(traces).groups
     assert [(g.label, g.wall_us.median, g.wall_us.lowest, g.ops[0].highest_us) for g in groups] == [
-        ("critic", 20, 10, 30),
         ("generator", 600, 500, 700),
+        ("critic", 20, 10, 30),
     ]

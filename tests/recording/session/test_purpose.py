@@ -17,9 +17,10 @@ def test_runs_are_known_by_what_they_depend_on(graph, use_resource):
     loss = (weight * batch) ** 2
     by_hand = weight.assign(weight - tf.gradients(loss, weight)[0])
     evaluates = {"uses_model", "takes_input"}
+    trains = {"trains", "has_gradients", *evaluates}
 
-    assert purposes(tf.train.AdamOptimizer().minimize(loss, step)) == {"trains", "advances_step", *evaluates}
-    assert purposes({"nested": [tf.group(by_hand)]}) == {"trains", *evaluates}
+    assert purposes(tf.train.AdamOptimizer().minimize(loss, step)) == {"advances_step", *trains}
+    assert purposes({"nested": [tf.group(by_hand)]}) == trains
     assert purposes(tf.metrics.mean(loss)[1]) == purposes(loss.name) == evaluates
     assert purposes(tf.summary.merge([tf.summary.scalar("loss", loss)])) == {"has_summaries", *evaluates}
     assert purposes(tf.assign_add(step, 1)) == {"advances_step"}
