@@ -18,7 +18,7 @@ GLOBAL_STEP_READS = "global_step_read_op_cache"
 
 
 class Patch:
-    """Until `undo`, sends each call of a class's or an object's method to `around(original, *arguments)`."""
+    """Until `undo`, sends each call of a method, or of a module's function, to `around(original, *arguments)`."""
 
     def __init__(self, owner: Any, name: str, around: Callable[..., Any]) -> None:
         self._owner, self._name, self._is_undone = owner, name, False
@@ -124,6 +124,58 @@ def grappler_peak_memory(meta_graph: Any, named_device: Any) -> dict[str, Any]:
         return virtual.DeterminePeakMemoryUsage(item.Item(meta_graph))
     finally:
         virtual.Shutdown()
+
+
+# tf.function, from 2.14
+
+_FUNCTIONS = "tensorflow.python.eager.polymorphic_function"
+
+
+def can_watch_tracing() -> bool:
+    return hasattr(sys.modules.get(f"{_FUNCTIONS}.tracing_compilation"), "_create_concrete_function")
+
+
+def patch_tracing(around: Callable[..., Any]) -> Patch:
+    """Each trace of a `tf.function` is one call of this, which gives the concrete function."""
+    return Patch(sys.modules[f"{_FUNCTIONS}.tracing_compilation"], "_create_concrete_function", around)
+
+
+def patch_graph_calls(around: Callable[..., Any]) -> Patch:
+    """Each run of a concrete function is one call of this, with the list of its tensors first."""
+    return Patch(sys.modules[f"{_FUNCTIONS}.concrete_function"].ConcreteFunction, "_call_flat", around)
+
+
+def function_being_traced() -> Any:
+    """As a trace starts: the `tf.function` that eager code called, unless this call has traced already. Or None."""
+    import tensorflow as tf
+
+    frame: Any = sys._getframe() if tf.executing_eagerly() else None
+    while frame is not None:
+        if frame.f_code.co_name == "__call__" and frame.f_globals["__name__"] == f"{_FUNCTIONS}.polymorphic_function":
+            function = frame.f_locals["self"]
+            return function if function.experimental_get_tracing_count() == frame.f_locals["tracing_count"] else None
+        frame = frame.f_back
+    return None
+
+
+def traces_of(function: Any) -> list[Any]:
+    """Its concrete functions, oldest first. Unlike the public ways to get them, this traces nothing."""
+    return list(function._function_cache.values())
+
+
+def argument_types(concrete: Any) -> dict[str, Any]:
+    """What TensorFlow compares to choose a trace, by argument. A type's `flatten()` gives the specs of its tensors."""
+    return {name: parameter.type_constraint for name, parameter in concrete.function_type.parameters.items()}
+
+
+def element_spec(argument_type: Any) -> Any:
+    """None unless it is the type of a dataset or an iterator."""
+    return getattr(argument_type, "_element_spec", None)
+
+
+def is_compiled(concrete: Any) -> bool:
+    attribute = concrete._attrs.get("_XlaMustCompile")
+    return bool(getattr(attribute, "b", attribute))
 
 
 # Keras

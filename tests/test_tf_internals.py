@@ -120,3 +120,22 @@ def test_a_functions_nodes(graph):
     call = tf.function(lambda value: tf.sin(value), autograph=False)(tf.constant(1.0)).op
     assert "Sin" in {node.op for node in tf_internals.function_nodes(graph, call.get_attr("f").name)}
     assert tf_internals.function_nodes(graph, "unknown") == []
+
+
+def test_tracing_and_calling_a_function():
+    assert tf_internals.can_watch_tracing() == (support.tensorflow_version() >= (2, 14))
+    support.needs_tensorflow_2()
+    seen, x, function = [], tf2.ones([2]), tf2.function(lambda x: x + 1, jit_compile=True)
+    patches = [
+        tf_internals.patch_tracing(
+            lambda trace, *given: seen.append(tf_internals.function_being_traced()) or trace(*given)
+        ),
+        tf_internals.patch_graph_calls(lambda call, *given: seen.append(given[1][0]) or call(*given)),
+    ]
+    function(x)
+    for patch in patches:
+        patch.undo()
+    (concrete,) = tf_internals.traces_of(function)
+    assert seen[0] is function and seen[1] is x and tf_internals.is_compiled(concrete)
+    assert tf_internals.argument_types(concrete)["x"].flatten() == [tf2.TensorSpec([2])]
+    assert tf_internals.element_spec(tf2.data.DatasetSpec(tf2.TensorSpec([2]))) == tf2.TensorSpec([2])
