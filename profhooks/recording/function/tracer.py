@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import shutil
-import tempfile
 from typing import Callable, Iterable, Mapping
 
 import tensorflow as tf
@@ -12,14 +9,15 @@ import tensorflow as tf
 from profhooks import files
 from profhooks.log import logger
 from profhooks.options import OPTIONS, make_options
+from profhooks.recording.function.profiler import Profiler
 from profhooks.recording.loop import Loop
 from profhooks.recording.process import clock
 from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import AnySink
 from profhooks.trace.trace import Trace
 
-# Left in a profile by a function that was traced, or compiled by XLA, during it.
-_COLD_MARK = re.compile(rb"traced-(?:nonXla|xla)|HLO passes|Compiler::(?:Compile|RunBackend)")
+_TRIES = 3  # For one due trace.
+_LONGEST_REST_RUNS = 1000
 
 
 def function_recorder(
@@ -53,8 +51,9 @@ class FunctionTracer:
         self._is_on = True
         self._is_cold = True
         self._start_secs = 0.0
-        self._traced_step: int | None = None
-        self._folder = ""
+        self._running: tuple[Profiler, int] | None = None  # With the step that it traces.
+        self._failed_tries = 0  # In a row.
+        self._rest_until_run = 0
 
     @property
     def runs(self) -> int:
@@ -68,7 +67,8 @@ class FunctionTracer:
     def begin(self) -> None:
         self._start_secs = now_secs = clock()
         try:
-            step = self._loop.step_to_trace(self._train_op, self._is_cold, now_secs) if self._is_on else None
+            must_wait = self._is_cold or self.runs < self._rest_until_run
+            step = self._loop.step_to_trace(self._train_op, must_wait, now_secs) if self._is_on else None
             if step is not None:
                 self._start_profiler(step)
         except Exception as error:
@@ -76,9 +76,9 @@ class FunctionTracer:
 
     def end(self, steps: int = 1, failure: BaseException | None = None) -> None:
         try:
-            if self._traced_step is not None:
+            if self._running is not None:
                 self._train_op.timer.skip()
-                self._stop_profiler(self._traced_step, keep=failure is None)
+                self._stop_profiler(*self._running, keep=failure is None)
             elif failure is None and not self._is_cold:
                 self._loop.time_untraced(self._train_op, self._start_secs, clock(), steps)
             if failure is None:
@@ -91,40 +91,45 @@ class FunctionTracer:
     def finish(self) -> None:
         if FunctionTracer._profiling is self:
             self.abandon_running()
-        self._loop.finish(explain=self._is_on)
+        self._loop.finish(explain=self._is_on and self._failed_tries < _TRIES)
 
     def _switch_off(self, error: Exception) -> None:
         self._is_on = False
         self._recorder.warn_once.fault(error)
 
     def _start_profiler(self, step: int) -> None:
-        folder = tempfile.mkdtemp(prefix="profhooks-")
         try:
-            tf.profiler.experimental.start(folder)
+            self._running = Profiler(), step
         except tf.errors.OpError as error:
-            shutil.rmtree(folder, ignore_errors=True)
             self._recorder.cancel_trace()
             self._recorder.warn_once(
                 "busy", f"Due traces are skipped while another profiler is running: {error.message}"
             )
-            return
-        FunctionTracer._profiling = self
-        self._traced_step, self._folder, self._start_secs = step, folder, clock()
-
-    def _stop_profiler(self, step: int, keep: bool) -> None:
-        FunctionTracer._profiling = self._traced_step = None
-        try:
-            try:
-                # A GPU is still working when the call returns.
-                if keep and tf.config.list_logical_devices("GPU") and hasattr(tf.test, "experimental"):
-                    tf.test.experimental.sync_devices()
-            finally:
-                run_secs = clock() - self._start_secs
-                tf.profiler.experimental.stop(save=keep)
-            data = b"".join(files.read(path) for path in files.walk(self._folder) if path.endswith(".xplane.pb"))
-        finally:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        if not keep or _COLD_MARK.search(data):
-            self._loop.retry(self._train_op)
         else:
-            self._loop.submit(self._train_op, Trace.from_xplane(data, step), run_secs, len(data))
+            FunctionTracer._profiling = self
+
+    def _stop_profiler(self, profiler: Profiler, step: int, keep: bool) -> None:
+        FunctionTracer._profiling = self._running = None
+        if not keep:
+            profiler.discard()
+            self._try_again("failed")
+            return
+        profile = profiler.stop()
+        if profile.is_cold:
+            self._try_again("traced a tf.function or made XLA compile one, which an ordinary step does not")
+            return
+        self._failed_tries = 0
+        self._loop.submit(self._train_op, Trace.from_xplane(profile.data, step), profile.run_secs, len(profile.data))
+
+    def _try_again(self, reason: str) -> None:
+        self._failed_tries += 1
+        if self._failed_tries % _TRIES:
+            self._loop.retry(self._train_op)
+            return
+        self._recorder.cancel_trace()
+        # The rests double, since under a short period the next trace is due at once.
+        self._rest_until_run = self.runs + min(_TRIES << (self._failed_tries // _TRIES), _LONGEST_REST_RUNS)
+        self._recorder.warn_once(
+            ("gave up", reason),
+            f"A due trace was given up after {_TRIES} tries: the step {reason}. Tries are rarer while that lasts.",
+        )
