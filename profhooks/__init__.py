@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from profhooks.analysis.memory.analysis import analyze_memory as analyze_memory
     from profhooks.analysis.one_step import analyze_time as analyze_time
+    from profhooks.analysis.whole_job import analyze_job as analyze_job
     from profhooks.predict.fit import fit_memory as fit_memory
     from profhooks.predict.grappler import estimate_memory as estimate_memory
     from profhooks.recording.function.keras_callback import KerasCallback as KerasCallback
@@ -45,6 +46,7 @@ _MODULES = {
     "Trace": "trace.trace",
     "TraceError": "trace.trace",
     "TraceHook": "recording.session.trace_hook",
+    "analyze_job": "analysis.whole_job",
     "analyze_memory": "analysis.memory.analysis",
     "analyze_time": "analysis.one_step",
     "capture": "recording.session.plain_sessions",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 _BYTE_UNITS = {"": 1, "b": 1}
@@ -42,6 +43,10 @@ def format_share(share: float | None) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def short_source(source: str | None) -> str:
+    return os.path.basename(source or "")
 
 
 def printable(text: str) -> str:

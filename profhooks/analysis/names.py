@@ -7,6 +7,8 @@ import re
 from collections import defaultdict
 from typing import Iterable
 
+from profhooks.trace.graph import GraphInfo
+
 FORWARD, BACKWARD, UPDATE, INPUT = "forward", "backward", "update", "input"
 NO_SCOPE = "(no scope)"
 
@@ -14,6 +16,7 @@ _INPUT_TYPE = re.compile(
     r"IteratorGetNext|MultiDeviceIteratorGetNext|QueueDequeue|ReaderRead|Unstage|(Ordered)?MapUnstage|BarrierTakeMany"
 )
 _UPDATE_TYPE = re.compile(r"(Resource)?(Sparse)?Apply")
+_SUMMARY_TYPE = re.compile(r".*Summary(V\d)?")
 _BACKWARD_NAME = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
 
 
@@ -25,6 +28,11 @@ def is_input_type(op_type: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def is_update_type(op_type: str) -> bool:
     return _UPDATE_TYPE.match(op_type) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def is_summary_type(op_type: str) -> bool:
+    return _SUMMARY_TYPE.fullmatch(op_type) is not None
 
 
 def waits_for_input(name: str, op_type: str) -> bool:
@@ -57,6 +65,10 @@ def totals_by_scope(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:
 
 def largest_first(totals: dict[str, int]) -> list[tuple[str, int]]:
     return sorted(totals.items(), key=lambda item: (-item[1], item[0]))
+
+
+def sources_of(ops: Iterable[str], graph: GraphInfo | None) -> dict[str, str | None]:
+    return {op: source_of(op, graph.sources) for op in ops} if graph else {}
 
 
 def source_of(name: str, sources: dict[str, str]) -> str | None:

@@ -1,17 +1,20 @@
-"""Many traces together: each one's figures, the medians for each train op and worker, and the findings."""
+"""A folder as a whole: each job's account, each trace's figures, the medians for each train op, and the findings."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterable
+from typing import Iterable, Sequence
 
 from profhooks.analysis.findings.diagnose import diagnose
 from profhooks.analysis.findings.finding import Diagnosis, Finding
 from profhooks.analysis.findings.rules import Facts
 from profhooks.analysis.groups import Group, groups_of
+from profhooks.analysis.job.account import Account, account_of
+from profhooks.analysis.job.matching import jobs_of
 from profhooks.analysis.memory.growth import samples_of
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.time.analysis import StepTime, measure_time
+from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
 
 
@@ -21,18 +24,20 @@ class Overview:
     peaks: tuple[list[AllocatorPeak], ...]  # For each trace.
     groups: tuple[Group, ...]
     diagnoses: tuple[Diagnosis, ...]
+    jobs: tuple[Account, ...] = ()
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         return tuple(found.finding for found in self.diagnoses)
 
 
-def overview_of(traces: Iterable[Trace]) -> Overview:
+def overview_of(traces: Iterable[Trace], logs: Sequence[JobLog] = ()) -> Overview:
     times, peaks, samples = [], [], []
     for trace in traces:
         times.append(measure_time(trace))
         peaks.append(allocator_peaks(trace))
         samples += samples_of(trace)
     groups = groups_of(times)
-    facts = Facts([time.symptoms for time in times], groups, samples)
-    return Overview(tuple(times), tuple(peaks), groups, diagnose(facts))
+    symptoms = [time.symptoms for time in times]
+    facts = Facts(symptoms, groups, samples, jobs_of(logs, symptoms))
+    return Overview(tuple(times), tuple(peaks), groups, diagnose(facts), tuple(map(account_of, logs)))

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     common.require_other_file(arguments.output, arguments.path)
-    traces = common.read(arguments.path)
-    files.write(arguments.output, report_page(traces, overview_of(common.one_at_a_time(traces))).encode())
+    traces, logs = common.read_with_logs(arguments.path)
+    files.write(arguments.output, report_page(traces, overview_of(common.one_at_a_time(traces), logs)).encode())
     print(f"Report: {arguments.output}")
     return 0

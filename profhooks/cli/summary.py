@@ -1,4 +1,4 @@
-"""Say where the step's time goes, and what to try."""
+"""Say where the job's time goes, and what to try."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    overview = overview_of(common.one_at_a_time(common.read(arguments.path)))
+    traces, logs = common.read_with_logs(arguments.path)
+    overview = overview_of(common.one_at_a_time(traces), logs)
     if arguments.json:
         print(as_json(summary_json(overview)))
     elif arguments.csv:

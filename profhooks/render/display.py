@@ -7,9 +7,10 @@ import html
 from profhooks.analysis.memory.analysis import MemoryAnalysis
 from profhooks.analysis.one_step import TimeAnalysis
 from profhooks.analysis.result import Result
+from profhooks.analysis.whole_job import JobAnalysis
 from profhooks.predict.estimate import MemoryEstimate
 from profhooks.predict.fit import MemoryFit
-from profhooks.render.text import blocks, memory_view, predict_view, time_view
+from profhooks.render.text import blocks, job_view, memory_view, predict_view, time_view
 
 _TOP = 15
 
@@ -17,6 +18,9 @@ _TOP = 15
 def as_html(result: Result) -> str:
     if isinstance(result, TimeAnalysis):
         return blocks.as_html(time_view.analysis_blocks(result, _TOP))
+    if isinstance(result, JobAnalysis):
+        answer = job_view.account_blocks([result]) + time_view.findings_blocks(result.findings)
+        return blocks.as_html(answer + job_view.parts_blocks([result], _TOP))
     if isinstance(result, MemoryAnalysis):
         return blocks.as_html(memory_view.analysis_blocks(result, _TOP))
     if isinstance(result, MemoryFit):

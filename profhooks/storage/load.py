@@ -16,6 +16,8 @@ from profhooks import files
 from profhooks.log import logger
 from profhooks.storage import events, formats, store
 from profhooks.storage.formats import NotATrace
+from profhooks.storage.job_logs import read_job_logs
+from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace, TraceError
 from profhooks.trace.xplane.profile import is_xplane, split_steps
 from profhooks.units import format_bytes, printable
@@ -46,7 +48,18 @@ def load(path: files.PathLike) -> list[Trace]:
     return load_with_progress(os.fspath(path), lambda done, total: None)
 
 
-def load_with_progress(path: str, progress: Progress) -> list[Trace]:
+def load_with_logs(path: str, progress: Progress = lambda done, total: None) -> tuple[list[Trace], list[JobLog]]:
+    """The traces and the job logs. Either alone is enough."""
+    try:
+        logs = read_job_logs(path)
+    except OSError as error:
+        raise TraceError(_problem(path, error)) from None
+    if logs and not files.is_folder(path):
+        return [], logs
+    return load_with_progress(path, progress, may_be_empty=bool(logs)), logs
+
+
+def load_with_progress(path: str, progress: Progress, may_be_empty: bool = False) -> list[Trace]:
     reader = _Reader()
     try:
         if not files.is_folder(path):
@@ -68,7 +81,7 @@ def load_with_progress(path: str, progress: Progress) -> list[Trace]:
                 problems.append(_problem(file_path, error))
     progress(len(paths), len(paths))
     traces = reader.in_step_order()
-    if not traces:
+    if not traces and not may_be_empty:
         cause = "; ".join(problems[:3]) or "it has no RunMetadata, StepStats or XPlane file, nor events with one"
         raise TraceError(f"no trace in {printable(path)}: {cause}")
     for problem in problems:

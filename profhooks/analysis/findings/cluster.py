@@ -8,6 +8,7 @@ from typing import Iterator
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
 from profhooks.analysis.groups import Group
+from profhooks.analysis.job.matching import job_that_took
 from profhooks.units import format_us
 
 _STRAGGLER_RATIO = 1.5
@@ -32,8 +33,12 @@ def straggler(facts: Facts) -> Iterator[Diagnosis]:
         if ops:
             message += f" {op} takes {format_us(extra_us)} longer there."
         advice = "Check that machine's load, input shard and network; `profhooks diff` compares two workers' traces."
-        finding = Finding("straggler", message, advice, ops, facts.symptoms[group.typical].step, group.task)
-        yield Diagnosis(finding, View.ALL_STEPS, group.typical)
+        trace = facts.symptoms[group.typical]
+        job = job_that_took(trace, facts.jobs)
+        share = (1 - peer_us / own_us) * (job.share_of_loop(trace) if job else 1)
+        source = trace.sources.get(op) if ops else None
+        finding = Finding("straggler", message, advice, ops, trace.step, group.task, None, source, share)
+        yield Diagnosis(finding, View.ALL_STEPS, group.typical, job.log.id if job else None)
 
 
 def _step_times_us(groups: list[Group]) -> list[float]:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from profhooks.analysis.findings import cluster, memory, step  # noqa: F401  Importing a module adds its rules.
-from profhooks.analysis.findings.finding import Diagnosis, Finding, View
+from profhooks.analysis.findings import cluster, loop, memory, step  # noqa: F401  Importing a module adds its rules.
+from profhooks.analysis.findings.finding import Diagnosis, Finding
 from profhooks.analysis.findings.rules import RULES, Facts
+
+# A finding about an eager step's ops would describe the same time as `eager_execution`, less usefully.
+_VAGUER_KINDS = {"eager_execution": "many_tiny_ops"}
 
 
 def diagnose(facts: Facts) -> tuple[Diagnosis, ...]:
-    """The findings inside a step come first, one train op after another."""
-    group_of = {index: number for number, group in enumerate(facts.groups) for index in group.members}
-
-    def place(found: Diagnosis) -> int:
-        if found.view is View.ONE_STEP and found.trace_index is not None:
-            return group_of.get(found.trace_index, found.trace_index)
-        return len(facts.symptoms)
-
-    return tuple(sorted((found for rule in RULES for found in rule(facts)), key=place))
+    """The largest saving comes first, and a slow start last."""
+    found = [each for rule in RULES for each in rule(facts)]
+    explained = {(_VAGUER_KINDS.get(each.finding.kind), each.job_id) for each in found}
+    found = [each for each in found if (each.finding.kind, each.job_id) not in explained]
+    found.sort(key=lambda each: (each.finding.kind == "slow_start", -(each.finding.saving_share or 0)))
+    return tuple(found)
 
 
 def findings_in(facts: Facts) -> tuple[Finding, ...]:

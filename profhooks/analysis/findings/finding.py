@@ -16,6 +16,8 @@ class Finding(NamedTuple):
     step: int | None = None  # A traced step that shows it.
     task: str | None = None
     bytes_per_step: float | None = None
+    source: str | None = None  # `file:line` in the user's code, where they would make the change.
+    saving_share: float | None = None  # What removing the cause saves: of the loop, or with no job log of the step.
 
 
 class View(enum.Enum):
@@ -23,6 +25,7 @@ class View(enum.Enum):
 
     ONE_STEP = enum.auto()  # Among the ops of one trace.
     ALL_STEPS = enum.auto()  # In how steps or workers differ.
+    JOB = enum.auto()  # In the account of a job.
 
 
 class Diagnosis(NamedTuple):
@@ -31,3 +34,4 @@ class Diagnosis(NamedTuple):
     finding: Finding
     view: View
     trace_index: int | None  # The trace that shows it best, as an index in `Facts.symptoms`.
+    job_id: str | None = None

@@ -24,6 +24,7 @@ def memory_growth(facts: Facts) -> Iterator[Diagnosis]:
             "Look for a queue, table or variable that gains an element each step, results kept in a Python list, "
             "or ops added to the graph inside the loop (graph.finalize() exposes those)."
         )
-        finding = Finding("memory_growth", message, advice, (growth.op,) if growth.op else (), last_step, task, rate)
+        ops = (growth.op,) if growth.op else ()
+        finding = Finding("memory_growth", message, advice, ops, last_step, task, rate, growth.source, saving_share=0.0)
         traces = (index for index, step in enumerate(facts.symptoms) if (step.step, step.task) == (last_step, task))
         yield Diagnosis(finding, View.ALL_STEPS, next(traces, None))

@@ -6,6 +6,7 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 
 from profhooks.analysis.findings.finding import Diagnosis
 from profhooks.analysis.groups import Group
+from profhooks.analysis.job.matching import Job
 from profhooks.analysis.memory.growth import MemorySample
 from profhooks.analysis.time.symptoms import Symptoms
 
@@ -17,8 +18,9 @@ class Facts(NamedTuple):
     """What is known of a job. A caller gives what it has, and a rule whose facts are missing finds nothing."""
 
     symptoms: Sequence[Symptoms] = ()  # One for each trace.
-    groups: Sequence[Group] = ()  # Without groups, each trace is judged alone.
+    groups: Sequence[Group] = ()  # Without groups, traces are sorted by their fetches and task.
     memory_samples: Sequence[MemorySample] = ()
+    jobs: Sequence[Job] = ()
 
 
 Rule = Callable[[Facts], Iterator[Diagnosis]]

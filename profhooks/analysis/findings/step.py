@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, NamedTuple
+from typing import Callable, Iterator, NamedTuple, Sequence
 
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
+from profhooks.analysis.job.matching import Job
+from profhooks.analysis.result import run_label
 from profhooks.analysis.time.symptoms import TINY_OP_US, Symptoms
+from profhooks.trace.job_log import SUMMARY
 from profhooks.units import format_bytes, format_us
+
+_LEAST_INPUT_SHARE = 0.2
+_LEAST_SHARE_OF_LOOP = 0.5  # Below it, tuning the step's own ops is not what the job needs.
 
 
 class _Loss(NamedTuple):
@@ -17,6 +23,13 @@ class _Loss(NamedTuple):
     trace_index: int
     lost_us: int
     label: str | None  # Names the train op, where the job has several.
+    job: Job | None
+    share_of_loop: float  # What such steps take; 1 with no job log.
+    stalls_share: float = 0  # Of the loop: stalls with the same cause.
+
+    @property
+    def is_most_of_loop(self) -> bool:
+        return self.job is None or self.share_of_loop >= _LEAST_SHARE_OF_LOOP * self.job.users_share
 
     @property
     def amount(self) -> str:
@@ -24,27 +37,51 @@ class _Loss(NamedTuple):
         return f"{self.lost_us / wall_us:.0%} of the step ({format_us(self.lost_us)} of {format_us(wall_us)})"
 
     def explained(self, kind: str, message: str, advice: str, ops: tuple[str, ...] = ()) -> Diagnosis:
+        step, job = self.step, self.job
         message = f"{self.label}: {message}" if self.label else message
-        finding = Finding(kind, message, advice, ops, self.step.step, self.step.task)
-        return Diagnosis(finding, View.ONE_STEP, self.trace_index)
+        source = next(filter(None, map(step.sources.get, ops)), job.log.source if job else None)
+        share = min(1.0, self.lost_us / step.wall_us * self.share_of_loop + self.stalls_share)
+        finding = Finding(kind, message, advice, ops, step.step, step.task, None, source, share)
+        return Diagnosis(finding, View.ONE_STEP, self.trace_index, job.log.id if job else None)
+
+
+def _train_ops(facts: Facts) -> list[tuple[str, Sequence[int]]]:
+    """Each one's label, and the indexes of its traces."""
+    if facts.groups:
+        return [(group.label, group.members) for group in facts.groups]
+    members: dict[tuple[tuple[str, ...], str | None], list[int]] = {}
+    for index, step in enumerate(facts.symptoms):
+        members.setdefault((step.fetches, step.task), []).append(index)
+    return [(run_label(*key), indexes) for key, indexes in members.items()]
 
 
 def _losses(facts: Facts, lost_us: Callable[[Symptoms], int], least_share: float) -> Iterator[_Loss]:
     """One for each train op whose median trace loses at least `least_share` of its time."""
-    steps = facts.symptoms
-    groups = [(group.label if len(facts.groups) > 1 else None, group.members) for group in facts.groups]
-    for label, members in groups or [(None, (index,)) for index in range(len(steps))]:
-        shares = sorted((lost_us(steps[at]) / steps[at].wall_us, at) for at in members if steps[at].wall_us > 0)
+    steps, train_ops = facts.symptoms, _train_ops(facts)
+    job_of = {index: job for job in facts.jobs for index in job.traces}
+    set_aside = {index for job in facts.jobs for index in [*job.stall_traces, *(job.traces if job.is_trivial else ())]}
+    for label, members in train_ops:
+        judged = [at for at in members if steps[at].wall_us > 0 and at not in set_aside]
+        shares = sorted((lost_us(steps[at]) / steps[at].wall_us, at) for at in judged)
         if shares:
             share, index = shares[(len(shares) - 1) // 2]
-            if share >= least_share and lost_us(steps[index]) >= LEAST_LOSS_US:
-                yield _Loss(steps[index], index, lost_us(steps[index]), label)
+            step, job = steps[index], job_of.get(index)
+            if share >= least_share and lost_us(step) >= LEAST_LOSS_US:
+                share_of_loop = job.share_of_loop(step) if job else 1
+                yield _Loss(step, index, lost_us(step), label if len(train_ops) > 1 else None, job, share_of_loop)
+
+
+def waits_steadily_for_input(job: Job) -> bool:
+    share = job.median(lambda step: step.input_wait.duration_us / step.wall_us)
+    return share >= _LEAST_INPUT_SHARE and job.median(lambda step: step.input_wait.duration_us) >= LEAST_LOSS_US
 
 
 @rule
 def input_bound(facts: Facts) -> Iterator[Diagnosis]:
-    for loss in _losses(facts, lambda step: step.input_wait.duration_us, least_share=0.2):
-        ops = loss.step.input_wait.ops
+    for loss in _losses(facts, lambda step: step.input_wait.duration_us, _LEAST_INPUT_SHARE):
+        ops, log = loss.step.input_wait.ops, loss.job.log if loss.job else None
+        if log and log.loop_us and log.stalls.op in ops:
+            loss = loss._replace(stalls_share=log.stalls.total_us / log.loop_us)
         yield loss.explained(
             "input_bound",
             f"{loss.amount} is spent waiting on the input pipeline, in {', '.join(ops)}.",
@@ -84,6 +121,8 @@ def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
         return step.wall_us - step.large_work_us if step.tiny_runs >= 500 else 0
 
     for loss in _losses(facts, tiny_ops_and_gaps_us, least_share=0.5):
+        if not loss.is_most_of_loop:
+            continue
         yield loss.explained(
             "many_tiny_ops",
             f"{loss.amount} goes to {loss.step.tiny_runs:,} op runs of under {TINY_OP_US} us "
@@ -103,6 +142,11 @@ def dominant_op(facts: Facts) -> Iterator[Diagnosis]:
 
     for loss in _losses(facts, dominant_us, least_share):
         op, _ = loss.step.slowest[0]
+        is_told_by_summary_bound = op in loss.step.summary_work.ops and any(
+            part.activity == SUMMARY for part in (loss.job.log.parts if loss.job else ())
+        )
+        if not loss.is_most_of_loop or is_told_by_summary_bound:
+            continue
         yield loss.explained(
             "dominant_op",
             f"One op, {op}, takes {loss.amount}.",

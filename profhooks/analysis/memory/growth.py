@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from typing import Iterable, NamedTuple
 
+from profhooks.analysis import names
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, holders
 from profhooks.analysis.memory.replay import replays
 from profhooks.trace.records import MemoryStats
@@ -24,6 +25,7 @@ class MemorySample(NamedTuple):
     step: int
     bytes: int
     never_freed: tuple[Holder, ...] | None = None  # None where no trace could tell.
+    sources: dict[str, str | None] | None = None  # The lines that made those ops.
 
 
 class Growth(NamedTuple):
@@ -33,25 +35,33 @@ class Growth(NamedTuple):
     last_step: int
     bytes_per_step: float
     op: str | None  # The op whose allocations account for it.
+    source: str | None
 
 
 def samples_of(trace: Trace) -> list[MemorySample]:
     if trace.step is None:
         return []
     samples = []
+    sources: dict[str, str | None] = {}
     kept_without_level: list[Holder] = []
     for peak, replay in zip(allocator_peaks(trace), replays(trace)):
         kept = tuple(holders(trace, replay, len(replay.owners) - 1, 3))
+        sources.update(names.sources_of((holder.op for holder in kept), trace.graph_info))
         level = peak.resident_bytes
         if level is None:
             # A variable that grows shows as an ever larger allocation that outlives the step.
             level = sum(holder.bytes for holder in kept)
             kept_without_level += kept
-        samples.append(MemorySample((peak.label, trace.fetches), trace.task, trace.step, level, kept))
+        samples.append(MemorySample((peak.label, trace.fetches), trace.task, trace.step, level, kept, sources))
     if kept_without_level and trace.info.rss_bytes is not None:
         samples.append(
             MemorySample(
-                (PROCESS, trace.fetches), trace.task, trace.step, trace.info.rss_bytes, tuple(kept_without_level)
+                (PROCESS, trace.fetches),
+                trace.task,
+                trace.step,
+                trace.info.rss_bytes,
+                tuple(kept_without_level),
+                sources,
             )
         )
     return samples
@@ -102,7 +112,8 @@ def _growth(samples: list[MemorySample]) -> Growth | None:
     op = _leaking_op(samples, rate)
     if name == PROCESS and first.never_freed is not None and op is None:
         return None  # Tracing itself enlarges the process, so in traces this counts only if an op explains it.
-    return Growth(name, first.task, samples[0].step, samples[-1].step, rate, op)
+    sources = (sample.sources[op] for sample in samples if op and sample.sources and op in sample.sources)
+    return Growth(name, first.task, samples[0].step, samples[-1].step, rate, op, next(sources, None))
 
 
 def _leaking_op(samples: list[MemorySample], rate: float) -> str | None:

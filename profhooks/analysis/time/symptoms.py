@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Iterable, NamedTuple
 
+from profhooks.analysis import names
 from profhooks.analysis.time.intervals import alone_us, covered_us
 from profhooks.analysis.time.work import Work, work_of
 from profhooks.trace.devices import split_device
@@ -23,38 +24,53 @@ class Symptom(NamedTuple):
 class Symptoms(NamedTuple):
     step: int | None
     task: str | None
+    fetches: tuple[str, ...]
+    unix_time_secs: float | None
     wall_us: int
     input_wait: Symptom  # Only input ops were under way.
     transfer_wait: Symptom  # Only copies were under way.
     transfer_bytes: int
     cpu_work: Symptom  # CPU ops ran, and their task's GPUs stood idle.
+    summary_work: Symptom  # Only ops that make summaries were under way.
     tiny_runs: int
     large_work_us: int  # The time that anything but a tiny op covers.
     slowest: tuple[tuple[str, int], ...]  # A few ops with their times, input ops aside.
     op_time_us: int
+    sources: dict[str, str | None]  # The lines that made the ops named above.
 
 
 def symptoms_of(trace: Trace) -> Symptoms:
+    return trace.once(_symptoms)
+
+
+def _symptoms(trace: Trace) -> Symptoms:
     table, work = trace.table, work_of(trace)
     gpus = work.gpu_devices
     timed = work.computing if work.kernels_known else [row for row in work.computing if row.device not in gpus]
     # A copy between tasks is timed from its request, so it may be waiting for the input too.
     transfer_wait_us = alone_us(work.copies, work.computing + work.inputs)
     copies = (index for index, row in enumerate(table.rows if work.copies else ()) if row.kind == COPY)
+    input_wait = _symptom(alone_us(work.inputs, work.computing), work.inputs)
+    transfer_wait, cpu_work, slowest = _symptom(transfer_wait_us, work.copies), _cpu_work(work), _slowest(timed)
+    culprits = [*input_wait.ops, *transfer_wait.ops, *cpu_work.ops, *(op for op, _ in slowest)]
     return Symptoms(
         step=trace.step,
         task=trace.task,
+        fetches=trace.fetches,
+        unix_time_secs=trace.info.unix_time_secs,
         wall_us=table.wall_us,
-        input_wait=_symptom(alone_us(work.inputs, work.computing), work.inputs),
-        transfer_wait=_symptom(transfer_wait_us, work.copies),
+        input_wait=input_wait,
+        transfer_wait=transfer_wait,
         transfer_bytes=sum(table.copied_bytes(index) or 0 for index in copies),
-        cpu_work=_cpu_work(work),
+        cpu_work=cpu_work,
+        summary_work=_summary_work(work),
         tiny_runs=sum(1 for us in work.durations_us if us is not None and us < TINY_OP_US),
         large_work_us=covered_us(
             row for row in table.rows if row.duration_us >= TINY_OP_US and row.kind in (OP, KERNEL, COPY)
         ),
-        slowest=_slowest(timed),
+        slowest=slowest,
         op_time_us=sum([row.duration_us for row in timed + work.inputs]),
+        sources=names.sources_of(culprits, trace.graph_info),
     )
 
 
@@ -67,6 +83,12 @@ def _slowest(rows: Iterable[Row]) -> tuple[tuple[str, int], ...]:
 
 def _symptom(duration_us: int, rows: list[Row]) -> Symptom:
     return Symptom(duration_us, tuple(name for name, _ in _slowest(rows)))
+
+
+def _summary_work(work: Work) -> Symptom:
+    summaries = [row for row in work.computing if names.is_summary_type(row.type)]
+    others = [row for row in work.computing if not names.is_summary_type(row.type)] if summaries else []
+    return _symptom(alone_us(summaries, others), summaries)
 
 
 def _cpu_work(work: Work) -> Symptom:

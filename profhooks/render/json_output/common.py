@@ -23,4 +23,6 @@ def finding_json(finding: Finding) -> Json:
         "step": finding.step,
         "task": finding.task,
         "bytes_per_step": finding.bytes_per_step,
+        "source": finding.source,
+        "saving_share": finding.saving_share,
     }

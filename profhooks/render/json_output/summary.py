@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from profhooks.analysis.groups import Group, Spread, TypicalTime
+from profhooks.analysis.job.account import Account, PartTime
 from profhooks.analysis.overview import Overview
 from profhooks.analysis.time.analysis import DeviceTime, OpTime, StepTime, TimeTotal, Transfer
 from profhooks.analysis.time.critical_path import CriticalPath
@@ -11,10 +12,37 @@ from profhooks.render.json_output.common import Json, finding_json
 
 def summary_json(overview: Overview) -> Json:
     return {
+        "jobs": [_job(each) for each in overview.jobs],
+        "findings": [finding_json(each) for each in overview.findings],
         "traces": [_trace(each) for each in overview.traces],
         "groups": [_group(each) for each in overview.groups],
-        "findings": [finding_json(each) for each in overview.findings],
     }
+
+
+def _job(job: Account) -> Json:
+    stalls = job.stalls
+    return {
+        "task": job.task,
+        "unix_time_secs": job.unix_time_secs,
+        "steps": job.steps,
+        "startup_us": job.startup_us,
+        "loop_us": job.loop_us,
+        "examples_per_sec": job.examples_per_sec,
+        "parts": [_part(each) for each in job.parts],
+        "startup_parts": [_part(each) for each in job.startup_parts],
+        "stalls": {
+            "count": stalls.count,
+            "total_us": stalls.total_us,
+            "steps": stalls.steps,
+            "op": stalls.op,
+            "op_type": stalls.op_type,
+            "source": stalls.source,
+        },
+    }
+
+
+def _part(part: PartTime) -> Json:
+    return {"kind": part.kind, "name": part.name, "source": part.source, "count": part.count, "total_us": part.total_us}
 
 
 def _trace(time: StepTime) -> Json:

@@ -9,6 +9,7 @@ import json
 from typing import Any, Iterable, Sequence
 
 from profhooks.analysis.findings.finding import View
+from profhooks.analysis.job.account import job_label
 from profhooks.analysis.memory.analysis import AllocatorMemory, analyze_memory
 from profhooks.analysis.memory.peaks import main_peak
 from profhooks.analysis.names import NO_SCOPE
@@ -20,6 +21,7 @@ from profhooks.render.chrome import track_name
 from profhooks.render.json_output.common import finding_json
 from profhooks.render.json_output.memory import byte_total_json, peak_json
 from profhooks.render.json_output.summary import device_json, spread_json, typical_time_json
+from profhooks.render.text.job_view import account_line
 from profhooks.render.text.memory_view import tensor_text
 from profhooks.trace.devices import short_device
 from profhooks.trace.rows import OP, SET_ASIDE
@@ -31,7 +33,7 @@ _MOST_DETAILED_TRACES = 24
 _MOST_POINTS = 2000
 _MOST_ROWS = 120_000  # For each of one trace's timeline, op table and tensor table.
 _MOST_LANES = 16
-_SECTION_IDS = {View.ONE_STEP: "step", View.ALL_STEPS: "history"}  # In assets/report.html.
+_SECTION_IDS = {View.ONE_STEP: "step", View.ALL_STEPS: "history", View.JOB: "account"}  # In assets/report.html.
 
 
 def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: int) -> dict[str, Any]:
@@ -69,6 +71,9 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
         )
     peak = mains[fullest]
     return {
+        "accounts": [
+            (f"{job_label(job)}. " if len(overview.jobs) > 1 else "") + account_line(job) for job in overview.jobs
+        ],
         "trace_count": len(traces),
         "groups": [
             {

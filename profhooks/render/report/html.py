@@ -13,12 +13,13 @@ from typing import Sequence
 from profhooks.analysis.diff import Diff
 from profhooks.analysis.overview import Overview
 from profhooks.render.report.data import report_data
-from profhooks.render.text import blocks, diff_view
+from profhooks.render.text import blocks, diff_view, time_view
 from profhooks.trace.trace import Trace
 from profhooks.units import format_bytes, format_us
 
 _SCRIPTS = ("common.js", "history.js", "timeline.js", "flame.js", "table.js", "report.js")
 _DIFF_ROWS = 25
+_PART_ROWS = 25
 
 
 def _asset(name: str) -> str:
@@ -39,6 +40,9 @@ def _page(title: str, body: str, script: str = "", data: object = None) -> str:
 
 
 def report_page(traces: Sequence[Trace], overview: Overview, unsampled_traces: int = 0) -> str:
+    if not traces:
+        body = blocks.as_html([*time_view.overview_blocks(overview, _PART_ROWS), "No step was traced."])
+        return _page("Training profile", f"<section>{body}</section>")
     script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
     return _page("Training profile", _asset("report.html"), script, report_data(traces, overview, unsampled_traces))
 

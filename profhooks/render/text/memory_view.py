@@ -8,10 +8,10 @@ from profhooks.analysis.memory.analysis import Allocation, AllocatorMemory, Memo
 from profhooks.analysis.memory.peaks import AllocatorPeak, Holder
 from profhooks.analysis.result import run_label
 from profhooks.render.text.blocks import Block, Heading, Table
-from profhooks.render.text.time_view import SHALLOW_SCOPE_SLASHES, short_source, step_name
+from profhooks.render.text.time_view import SHALLOW_SCOPE_SLASHES, step_name
 from profhooks.trace.devices import short_device
 from profhooks.trace.records import MemoryStats
-from profhooks.units import format_bytes, format_share, format_us, printable
+from profhooks.units import format_bytes, format_share, format_us, printable, short_source
 
 GROUPINGS = ("role", "scope", "op")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Iterable, Sequence
 
 from profhooks.analysis.findings.finding import Finding
@@ -12,15 +11,12 @@ from profhooks.analysis.overview import Overview
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.analysis import OpTime, StepTime
 from profhooks.render.text.blocks import Block, Heading, Table
+from profhooks.render.text.job_view import account_blocks, parts_blocks
 from profhooks.trace.devices import short_device
-from profhooks.units import format_bytes, format_count, format_share, format_us, plural
+from profhooks.units import format_bytes, format_count, format_share, format_us, plural, short_source
 
 GROUPINGS = ("op", "type", "scope", "phase")
 SHALLOW_SCOPE_SLASHES = 1
-
-
-def short_source(source: str | None) -> str:
-    return os.path.basename(source or "")
 
 
 def step_name(step: int | None) -> str:
@@ -28,7 +24,9 @@ def step_name(step: int | None) -> str:
 
 
 def finding_line(finding: Finding) -> str:
-    return f"{finding.kind}: {finding.message} Try: {finding.advice}"
+    source = short_source(finding.source)
+    where = "" if source in finding.message else f" See {source}."
+    return f"{finding.kind}: {finding.message}{where} Try: {finding.advice}"
 
 
 def findings_blocks(findings: Sequence[Finding]) -> list[Block]:
@@ -37,7 +35,7 @@ def findings_blocks(findings: Sequence[Finding]) -> list[Block]:
 
 
 def overview_blocks(overview: Overview, top: int, by: str | None = None) -> list[Block]:
-    blocks: list[Block] = []
+    blocks = account_blocks(overview.jobs) + findings_blocks(overview.findings) + parts_blocks(overview.jobs, top)
     if len(overview.groups) > 1:
         rows = [
             (
@@ -61,7 +59,7 @@ def overview_blocks(overview: Overview, top: int, by: str | None = None) -> list
             )
         warnings = dict.fromkeys(warning for index in group.members for warning in overview.traces[index].warnings)
         blocks += _warning_blocks(warnings)
-    return blocks + findings_blocks(overview.findings)
+    return blocks
 
 
 def analysis_blocks(analysis: TimeAnalysis, top: int) -> list[Block]:

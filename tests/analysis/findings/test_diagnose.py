@@ -35,10 +35,10 @@ def test_a_straggler_points_at_its_own_train_op():
         waiting(20_000, 1, fetches=("train",), task="worker:0"),
         waiting(90_000, 1, fetches=("train",), task="worker:1"),
     ]
-    assert evidence(traces)[-1] == ("straggler", "history", 2)
+    assert ("straggler", "history", 2) in evidence(traces)
 
 
-def test_findings_inside_a_step_come_first_then_stragglers_then_growth():
+def test_the_largest_saving_comes_first_and_growth_saves_no_time():
     def leaking(step, task, work_us):
         rows = [op("work", 0, work_us, records=[(1, 2**20)], in_use=(step + 1) * 2**20)]
         return synthetic.trace(rows, step, task=task)

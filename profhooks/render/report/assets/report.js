@@ -26,18 +26,20 @@ function showAnswer() {
     card("peak-memory", peak?.resident_bytes === null ? "Peak memory, at least" : "Peak memory", formatBytes(peak?.peak_bytes), peakNote ?? "the traces hold no allocator figures"),
     group.slowest && card("slowest-op", "Slowest op", formatUs(group.slowest.median_us), group.slowest.name),
   ]);
+  fill(byId("account"), {}, report.accounts.map((line) => element("div", {}, line))).hidden = !report.accounts.length;
   fill(byId("findings"), {}, report.findings.map((finding) => {
     const onclick = async () => {
       if (finding.trace in report.details) await selectTrace(finding.trace);
       timeline.mark(finding.ops);
     };
     const kind = finding.kind.replaceAll("_", " ").replace(/^cpu/, "CPU").replace(/^./, (first) => first.toUpperCase());
+    const source = shortSource(finding.source ?? ""), where = finding.message.includes(source) ? "" : `See ${source}. `;
     return element("div", { class: "finding" },
-      element("p", {}, element("strong", {}, `${kind}. `), `${finding.message} `, element("a", { href: `#${finding.section}`, onclick }, "See the evidence")),
+      element("p", {}, element("strong", {}, `${kind}. `), `${finding.message} ${where}`, element("a", { href: `#${finding.section}`, onclick }, "See the evidence")),
       element("p", { class: "note" }, `Try: ${finding.advice}`));
   }));
   if (!report.findings.length) {
-    byId("findings").append(element("div", { class: "finding clear" }, element("strong", {}, "No findings. "), "Nothing that these traces show crosses a threshold."));
+    byId("findings").append(element("div", { class: "finding clear" }, element("strong", {}, "No findings. "), "Nothing that was measured crosses a threshold."));
   }
   byId("subtitle").textContent = `profhooks · ${plural(report.trace_count, "trace")}`;
   byId("omissions").textContent = report.omissions.join(" ");

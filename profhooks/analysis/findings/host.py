@@ -1,0 +1,94 @@
+"""Findings about the Python that drives the loop: feeding, fetching batches, eager ops and the rest."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, most_often, named
+from profhooks.analysis.job.account import total_us
+from profhooks.trace.job_log import FEED, INPUT, OPS, OTHER_RUNS, PYTHON, STEPS, Feed
+from profhooks.units import format_bytes
+
+_FEED_PLUMBING_US = 500
+_UNTRACED_EAGER_OVERHEAD_SHARE = 0.5
+
+
+def slow_feed(ledger: Ledger) -> Iterator[Cause]:
+    parts = ledger.unexplained(PYTHON, activity=FEED)
+    if ledger.recurs(parts) and ledger.matters(total_us(parts), _FEED_PLUMBING_US):
+        source = chief(parts).source or ledger.log.source
+        message = f"{named('Feeding', source)} takes {ledger.amount(total_us(parts))}: {ledger.pace(parts)}."
+        # A list costs some hundred times as much to convert as an array of its size.
+        feed = max(ledger.log.feeds, key=lambda feed: (feed.bytes or 1) * _cost_per_byte(feed), default=None)
+        if feed:
+            size = f" ({format_bytes(feed.bytes)})" if feed.bytes else ""
+            message += f" {feed.name} takes {feed.dtype}{size}, and is given as: {feed.form}."
+        if feed and _cost_per_byte(feed) > 1:
+            advice = f"Make the data for {feed.name} one {feed.dtype} NumPy array before the loop, and feed slices."
+        else:
+            advice = "Feed contiguous arrays and less of them: hold fixed data in a variable, and read with tf.data."
+        yield Cause("slow_feed", message, advice, source, total_us(parts), parts)
+
+
+def _cost_per_byte(feed: Feed) -> int:
+    if not feed.form.endswith(("array", "tensor")):
+        return 100
+    return 1 if feed.dtype in feed.form.split() else 3
+
+
+def input_outside_step(ledger: Ledger) -> Iterator[Cause]:
+    parts = ledger.unexplained(OTHER_RUNS, activity=INPUT)
+    if ledger.recurs(parts) and ledger.matters(total_us(parts), PLUMBING_US):
+        part = chief(parts)
+        message = (
+            f"Waiting for batches outside the step takes {ledger.amount(total_us(parts))}: "
+            f"{ledger.pace(parts)}, in {named(part.name, part.source)}."
+        )
+        advice = "Add prefetch() and num_parallel_calls to the dataset, and cache decoded data."
+        if ledger.log.interface == "session":
+            advice += " Build the model on the iterator's tensors, so that batches need not be fetched and fed."
+        yield Cause("input_bound", message, advice, part.source or ledger.log.source, total_us(parts), parts)
+
+
+def eager_execution(ledger: Ledger) -> Iterator[Cause]:
+    steps = ledger.unexplained(STEPS, activity=OPS)
+    if most_often(steps) < 2:
+        return
+    parts = steps + ledger.unexplained(PYTHON, activity=OPS)
+    # The ops' own work would remain in a graph.
+    work_us = ledger.job.median(lambda trace: min(trace.op_time_us, trace.wall_us)) * most_often(steps)
+    lost_us = total_us(parts) - work_us if work_us else total_us(parts) * _UNTRACED_EAGER_OVERHEAD_SHARE
+    if ledger.matters(lost_us, PLUMBING_US):
+        source = chief(steps).source or ledger.log.source
+        message = (
+            f"{named('The step', source)} runs op by op from Python, "
+            f"and that takes {ledger.amount(total_us(parts))}: {ledger.pace(parts)}."
+        )
+        advice = (
+            "Compile without run_eagerly=True, and remove any tf.config.run_functions_eagerly(True)."
+            if ledger.log.interface == "keras"
+            else "Put the whole step, with its update, in one function under @tf.function."
+        )
+        yield Cause("eager_execution", message, advice, source, lost_us, parts, is_estimate=True)
+
+
+def python_bound(ledger: Ledger) -> Iterator[Cause]:
+    # Feeds that were too quick for a finding of their own are not the user's code.
+    parts = [part for part in ledger.unexplained(PYTHON) if part.activity != FEED]
+    recurring_us = total_us(part for part in parts if ledger.recurs([part]))
+    if ledger.matters(recurring_us, PLUMBING_US):
+        part = chief(parts)
+        message = (
+            f"Python takes {ledger.amount(total_us(parts))}, "
+            f"{'chiefly' if 2 * part.total_us >= total_us(parts) else 'most of all'} "
+            f"{named(part.name, part.source)}: {ledger.pace([part])}."
+        )
+        if part.activity == OPS and ledger.log.interface in ("function", "keras"):
+            advice = "Those are TensorFlow ops, run one by one: move them into a tf.function or the dataset."
+        elif part.activity == OPS:
+            advice = "That line adds ops to the graph: build them once, before the loop."
+        elif part.count < ledger.steps / 4:
+            advice = "It holds up the loop now and then: do it less often, or in another thread or process."
+        else:
+            advice = "Do that work once before the loop, vectorise it, or run it ahead in tf.data or another process."
+        yield Cause("python_bound", message, advice, part.source or ledger.log.source, total_us(parts), parts)

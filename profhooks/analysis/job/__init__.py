@@ -1,0 +1,1 @@
+"""Where all of a job's time went, from its log."""

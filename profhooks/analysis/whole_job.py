@@ -1,0 +1,47 @@
+"""`analyze_job`: each job's account together with its findings."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Iterator
+
+from profhooks import files
+from profhooks.analysis.findings.finding import Finding
+from profhooks.analysis.job.account import Account
+from profhooks.analysis.overview import overview_of
+from profhooks.analysis.result import Result
+from profhooks.storage.load import load_with_logs
+from profhooks.trace.trace import Trace
+
+
+@dataclass(frozen=True)
+class JobAnalysis(Account, Result):
+    findings: tuple[Finding, ...]
+
+
+def analyze_job(path: files.PathLike) -> tuple[JobAnalysis, ...]:
+    """Where the time went, for each job that left a log in the folder; oldest first.
+
+    Raises:
+        TraceError: A `ValueError` that names the cause, if there is neither a job log nor a trace.
+    """
+    traces, logs = load_with_logs(os.fspath(path))
+    if not logs:
+        return ()
+    overview = overview_of(_one_at_a_time(traces), logs)
+    # A finding that belongs to no one job goes with the longest.
+    main_id = max(logs, key=lambda log: log.loop_us).id
+    return tuple(
+        JobAnalysis(
+            **vars(account),
+            findings=tuple(found.finding for found in overview.diagnoses if (found.job_id or main_id) == log.id),
+        )
+        for log, account in zip(logs, overview.jobs)
+    )
+
+
+def _one_at_a_time(traces: list[Trace]) -> Iterator[Trace]:
+    """Lets go of each, so that a long job fits in memory."""
+    while traces:
+        yield traces.pop(0)

@@ -1,0 +1,254 @@
+import pytest
+import synthetic
+from hypothesis import given
+from hypothesis import strategies as st
+from invented_jobs import START_SECS, log, part, steps
+from synthetic import op
+
+from profhooks.analysis.overview import overview_of
+from profhooks.render.json_output.common import as_json
+from profhooks.render.json_output.summary import summary_json
+from profhooks.render.text.blocks import as_text
+from profhooks.render.text.time_view import overview_blocks
+from profhooks.trace.graph import GraphInfo
+from profhooks.trace.job_log import Constant, Feed, GraphGrowth, Retrace, Stalls, Stretch
+
+LINE = "/src/data.py:52"
+
+
+def findings(*logs, traces=()):
+    return overview_of(traces, logs).findings
+
+
+def savings(*logs, traces=()):
+    return [(finding.kind, round(finding.saving_share, 2)) for finding in findings(*logs, traces=traces)]
+
+
+def traced(rows, step=50, fetches=("train",), **info):
+    return synthetic.trace(rows, step, fetches=fetches, **info)
+
+
+CAUSES = {
+    "python": (log(steps(600), part("python", 380, "next_batch", LINE), part("python", 20)), "python_bound", 0.4),
+    "rare python": (log(steps(500), part("python", 500, "shuffle", LINE, count=3)), "python_bound", 0.5),
+    "feed": (log(steps(100), part("python", 900, source=LINE, activity="feed")), "slow_feed", 0.9),
+    "hook": (log(steps(700), part("hook", 200, "Plot.after", LINE), part("hook", 100, "Plot.a")), "slow_hook", 0.3),
+    "checkpoint": (log(steps(400), part("checkpoint", 600, "Saver.save", LINE, count=5)), "checkpoint_bound", 0.6),
+    "evaluation": (log(steps(500), part("evaluation", 500, source=LINE, count=4)), "evaluation_bound", 0.5),
+    "other runs": (log(steps(500), part("other_runs", 500, "accuracy", LINE, count=10)), "evaluation_bound", 0.5),
+    "input": (log(steps(200), part("other_runs", 800, "next", LINE, activity="input")), "input_bound", 0.8),
+    "summaries, less ten ordinary steps": (
+        log(
+            steps(180, count=90),
+            steps(720, count=10, activity="summary"),
+            part("hook", 100, "SummarySaverHook.after_run", LINE, count=10, activity="summary"),
+            stalls=Stalls(10, 700_000),
+        ),
+        "summary_bound",
+        0.8,
+    ),
+    "growth": (
+        log(
+            steps(100),
+            part("cold_runs", 600, "Assign"),
+            part("python", 300, activity="ops"),
+            growth=GraphGrowth(200, 100, LINE),
+        ),
+        "graph_growth",
+        0.9,
+    ),
+    "restarts, less ten ordinary steps": (
+        log(
+            steps(90, count=90),
+            part("session_setup", 400, source=LINE, count=10),
+            part("cold_runs", 210, count=10),
+            part("checkpoint", 300, count=10, activity="restart"),
+            growth=GraphGrowth(900, 10, None),
+        ),
+        "session_restarts",
+        0.9,
+    ),
+    "retracing, less fifty ordinary steps": (
+        log(
+            steps(100, count=50),
+            part("cold_runs", 900, "train", count=50, activity="retracing"),
+            retraces=(Retrace("train", LINE, 50, "rate", "value"),),
+        ),
+        "retracing",
+        0.8,
+    ),
+    "eager": (log(steps(1000, source=LINE, activity="ops"), interface="function"), "eager_execution", 0.5),
+    "stalls": (log(steps(1000), stalls=Stalls(4, 600_000, (20, 40), "next", "IteratorGetNext", LINE)), "stalls", 0.6),
+    "constant": (log(steps(100), constants=(Constant("vectors", 10 * 2**20, LINE),)), "slow_start", 0),
+    "slow function": (log(steps(900), startup=(part("python", 9000, "load", LINE, 1),)), "slow_start", 0),
+}
+
+
+@pytest.mark.parametrize("job, kind, saving", CAUSES.values(), ids=list(CAUSES))
+def test_one_cause_gives_one_finding_with_its_line_and_saving(job, kind, saving):
+    (finding,) = findings(job)
+    assert (finding.kind, finding.source, finding.saving_share) == (kind, LINE, pytest.approx(saving))
+    assert "data.py:52" in finding.message
+
+
+HEALTHY = {
+    "plain": log(steps(900), part("python", 100)),
+    "plumbing of a tiny step": log(
+        steps(1000, count=10_000),
+        part("python", 1500, count=10_000),
+        part("python", 4000, count=10_000, activity="feed"),
+        part("hook", 1900, "StopAtStepHook.after_run", count=10_000),
+        *(part("other_runs", 1500, name, count=10_000) for name in "abc"),
+        steps=10_001,
+    ),
+    "one first cold run of each fetch": log(steps(100), *(part("cold_runs", 200, name, count=1) for name in "abcd")),
+    "one checkpoint": log(steps(100), part("checkpoint", 900, count=1)),
+    "one evaluation": log(steps(100), part("evaluation", 900, count=1)),
+    "a slow first evaluation": log(
+        steps(700),
+        part("evaluation", 320, count=3),
+        history=tuple(Stretch(33, 340_000, 0, evaluation_us=us) for us in (300_000, 10_000, 10_000)),
+    ),
+    "a late import": log(steps(100), part("python", 400, count=1)),
+    "a second session": log(steps(100), part("session_setup", 500, count=1), part("cold_runs", 90, count=1)),
+    "a saver built once": log(steps(100), part("cold_runs", 300, count=1), growth=GraphGrowth(40, 1, LINE)),
+    "a last, smaller batch": log(
+        steps(100),
+        part("cold_runs", 900, "train", count=1, activity="retracing"),
+        retraces=(Retrace("train", LINE, 1, "x", "shape"),),
+    ),
+    "our own cost": log(steps(100), part("profiler", 900)),
+    "a busy device": log(steps(100), steps(900, activity="device_wait")),
+    "too few steps": log(steps(100, count=2), part("python", 900, count=2), steps=3),
+    "no step": log(steps=0),
+    "slow imports": log(steps(100), startup=(part("python", 9000, "<module>", count=1),)),
+    "a constant in a long job": log(steps(60_000), constants=(Constant("vectors", 2**27, LINE),)),
+}
+
+
+@pytest.mark.parametrize("job", HEALTHY.values(), ids=list(HEALTHY))
+def test_a_healthy_job_has_no_finding(job):
+    assert findings(job) == ()
+
+
+def test_the_largest_saving_comes_first_and_a_slow_start_last():
+    job = log(
+        steps(300),
+        part("python", 200),
+        part("checkpoint", 500, count=5),
+        startup=(part("session_setup", 5000),),
+        constants=(Constant("vectors", 2**27, LINE),),
+    )
+    assert savings(job) == [("checkpoint_bound", 0.5), ("python_bound", 0.2), ("slow_start", 0)]
+    assert "100.00 ms every 20 steps" in findings(job)[0].message and "2.0 times as fast" in findings(job)[0].message
+
+
+@pytest.mark.parametrize(
+    "feeds, advised",
+    [
+        ([Feed("big", "float32 array", "float32", 9000), Feed("x", "list", "float32", 800)], "for x one float32"),
+        ([Feed("x", "float64 array", "float32", 800)], "for x one float32"),
+        ([Feed("x", "float32 array", "float32", 2**24), Feed("rate", "float", "float32", 4)], "tf.data"),
+    ],
+)
+def test_advice_fits_what_is_fed(feeds, advised):
+    assert advised in findings(log(steps(100), part("python", 900, activity="feed"), feeds=tuple(feeds)))[0].advice
+
+
+@pytest.mark.parametrize(
+    "retrace, advised",
+    [
+        (Retrace("train", LINE, 50, "rate", "value"), "Pass rate as a tensor"),
+        (Retrace("train", LINE, 50, "x", "shape"), "input_signature"),
+        (Retrace("train", LINE, 50, "x", "shape", is_compile=True), "XLA"),
+        (Retrace("train", LINE, 50, None, "function"), "once, before the loop"),
+    ],
+)
+def test_advice_fits_what_changed(retrace, advised):
+    assert advised in findings(log(part("cold_runs", 900, activity="retracing"), retraces=(retrace,)))[0].advice
+
+
+@pytest.mark.parametrize(
+    "interface, name, advised",
+    [
+        ("estimator", "CheckpointSaverHook.after_run", "RunConfig"),
+        ("session", "CheckpointSaverHook.after_run", "save_checkpoint_steps"),
+        ("session", "Saver.save", "less often"),
+        ("keras", "ModelCheckpoint.on_train_batch_end", "save_freq"),
+    ],
+)
+def test_advice_fits_the_interface(interface, name, advised):
+    assert advised in findings(log(steps(100), part("checkpoint", 900, name), interface=interface))[0].advice
+
+
+def test_traces_tell_what_would_remain_of_the_step():
+    work = [op("a", 0, 1000), op("b", 7000, 1000)]
+    assert savings(log(steps(1000, activity="ops")), traces=[traced(work)]) == [("eager_execution", 0.8)]
+    assert "estimate" in findings(log(steps(1000, activity="ops")))[0].message
+    always_cold = log(part("cold_runs", 4000, "train", activity="retracing"))
+    assert savings(always_cold, traces=[traced(work)]) == [("retracing", 0.8)]
+    histogram = [op("a", 0, 3000), op("weights", 3000, 7000, "HistogramSummary")]
+    assert savings(log(steps(1000, activity="summary")), traces=[traced(histogram)]) == [("summary_bound", 0.7)]
+
+
+def test_a_finding_in_the_step_is_a_share_of_the_loop_and_names_its_line():
+    trace = traced([op("big", 0, 8000), op("small", 8000, 2000)])
+    trace.graph = GraphInfo(lambda: b"", [], {"big": LINE})
+    assert savings(traces=[trace]) == [("dominant_op", 0.8)] and findings(traces=[trace])[0].source == LINE
+    assert savings(log(steps(750), part("python", 250)), traces=[trace]) == [
+        ("dominant_op", 0.6),
+        ("python_bound", 0.25),
+    ]
+    assert savings(log(steps(200), part("python", 800)), traces=[trace]) == [("python_bound", 0.8)]
+
+
+def test_a_trace_of_an_evaluation_does_not_stand_for_the_step():
+    traces = [traced([op("a", 0, 5000), op("b", 5000, 5000)]), traced([op("big", 0, 8000)], fetches=("accuracy",))]
+    assert savings(log(steps(950), part("evaluation", 50, "evaluate", count=2)), traces=traces) == []
+
+
+def test_stalls_are_told_once():
+    def waiting(wait_us, step):
+        return traced(
+            [op("next", 0, wait_us, "IteratorGetNext"), op("a", wait_us, 2000), op("b", wait_us + 2000, 2000)], step
+        )
+
+    stalls = Stalls(4, 600_000, (20, 40), "next", "IteratorGetNext", LINE)
+    assert savings(log(steps(1000), stalls=stalls), traces=[waiting(150_000, 60)]) == [("stalls", 0.6)]
+    steady = [waiting(4000, 50), waiting(150_000, 60)]
+    assert savings(log(steps(1400), stalls=stalls), traces=steady) == [("input_bound", round(1000 / 1400, 2))]
+
+
+def test_workers_share_a_finding_and_a_trivial_job_has_none():
+    workers = [log(steps(5000), part("python", ms), id=task, task=task) for task, ms in [("w:0", 4000), ("w:1", 5000)]]
+    trivial = log(steps(100), part("checkpoint", 300, count=5), id="t", unix_time_secs=START_SECS + 60)
+    (finding,) = findings(*workers, trivial, traces=[traced([op("big", 0, 8000)])])
+    assert (finding.task, finding.saving_share) == ("w:1", 0.5) and finding.message.startswith("w:1, started")
+
+
+def test_a_trace_belongs_to_the_job_that_was_running():
+    first, second = log(steps(1000)), log(steps(600), part("profiler", 400), id="b", unix_time_secs=START_SECS + 60)
+    for after_secs, share in [(1, 1), (61, 0.6), (65, 0.6)]:
+        trace = traced([op("big", 0, 8000)], unix_time_secs=START_SECS + after_secs)
+        assert savings(first, second, traces=[trace]) == [("dominant_op", share)]
+
+
+KINDS = ["steps", "python", "hook", "checkpoint", "evaluation", "cold_runs", "session_setup", "other_runs", "profiler"]
+ACTIVITIES = ["", *["feed", "ops", "input", "summary", "device_wait", "retracing", "restart"]]
+PARTS = st.builds(
+    part,
+    st.sampled_from(KINDS),
+    st.integers(0, 5000),
+    source=st.sampled_from([None, LINE]),
+    count=st.integers(0, 100),
+    activity=st.sampled_from(ACTIVITIES),
+)
+
+
+@given(st.lists(PARTS, max_size=12), st.booleans())
+def test_no_time_is_saved_twice_and_none_of_ours(parts, is_growing):
+    job = log(*parts, growth=GraphGrowth(9, 9, None) if is_growing else None)
+    overview = overview_of([], [job])
+    users_us = sum(each.total_us for each in parts if each.kind != "profiler")
+    assert sum(finding.saving_share for finding in overview.findings) * job.loop_us <= users_us + 1
+    assert as_text(overview_blocks(overview, 10)) and as_json(summary_json(overview))
