@@ -1,66 +1,79 @@
 from __future__ import annotations
 
 import shlex
-from collections import deque
+import statistics
 
-from profhooks.analysis.findings.diagnose import findings_in
-from profhooks.analysis.findings.rules import Facts
-from profhooks.analysis.memory.growth import MemorySample, samples_of
-from profhooks.analysis.memory.peaks import peaks_with_holders
+from profhooks.analysis.job.account import account_of
+from profhooks.analysis.memory.peaks import AllocatorPeak, Holder, peaks_with_holders
 from profhooks.analysis.result import run_label
-from profhooks.analysis.time.symptoms import symptoms_of, warnings_of
+from profhooks.analysis.time.symptoms import Symptoms, warnings_of
 from profhooks.log import logger
 from profhooks.render.text.blocks import Block, Heading, as_text
+from profhooks.render.text.job_view import account_lines
 from profhooks.render.text.memory_view import peak_line
-from profhooks.render.text.time_view import findings_blocks, step_name
+from profhooks.render.text.time_view import finding_line
+from profhooks.sinks.job_so_far import JobSoFar
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.records import TrainingEnded
 from profhooks.trace.trace import Trace
 from profhooks.units import format_us, plural
 
-_MOST_SAMPLES = 512
 _MOST_TRAIN_OPS = 4
+_MOST_WARNINGS = 4
 
 
 class ClosingSummary:
-    """Logs a few lines on each train op's last trace when training ends."""
+    """Logs the account, the findings, each train op's median trace and the highest peaks, when training ends."""
 
     def __init__(self, output_dir: str) -> None:
         self._output_dir = output_dir
-        self._count = 0
-        self._latest: dict[tuple[str, ...], Trace] = {}
-        self._samples: deque[MemorySample] = deque(maxlen=_MOST_SAMPLES)
+        self._job = JobSoFar()
+        self._peaks: dict[str, tuple[AllocatorPeak, list[Holder]]] = {}
+        self._warnings: list[str] = []
+        self._told = (0, 0)  # Steps and traces.
 
     def __call__(self, record: Trace | JobLog | TrainingEnded) -> None:
-        if isinstance(record, Trace):
-            self._add(record)
-        elif isinstance(record, TrainingEnded):
+        if isinstance(record, TrainingEnded):
             self._log()
-
-    def _add(self, trace: Trace) -> None:
-        self._count += 1
-        self._samples += samples_of(trace)
-        if trace.fetches in self._latest or len(self._latest) < _MOST_TRAIN_OPS:
-            self._latest[trace.fetches] = trace
+            return
+        self._job.add(record)
+        if isinstance(record, Trace):
+            for peak, holders in peaks_with_holders(record, 2):
+                highest, _ = self._peaks.get(peak.label, (peak, holders))
+                if (peak.peak_bytes or 0) >= (highest.peak_bytes or 0):
+                    self._peaks[peak.label] = peak, holders
+            self._warnings = list(dict.fromkeys([*self._warnings, *warnings_of(record)]))[:_MOST_WARNINGS]
 
     def _log(self) -> None:
-        latest, self._latest = self._latest, {}
-        if not latest:
+        job = self._job
+        seen = (job.log.steps if job.log else 0, job.trace_count)
+        if seen == self._told:
             return
-        blocks: list[Block] = [Heading(f"Summary after {plural(self._count, 'trace')}")]
-        findings = findings_in(Facts(memory_samples=self._samples))
-        for trace in latest.values():
-            symptoms = symptoms_of(trace)
-            findings += findings_in(Facts([symptoms]))
-            slowest = ", ".join(f"{op} {format_us(total_us)}" for op, total_us in symptoms.slowest)
-            label = f"{run_label(trace.fetches, trace.task)}, {step_name(trace.step)}"
-            blocks.append(f"- {label}: step time {format_us(symptoms.wall_us)}; slowest ops: {slowest}")
-            blocks += [f"- {peak_line(peak, holders)}" for peak, holders in peaks_with_holders(trace, 2)]
-            blocks += [f"- {warning}" for warning in warnings_of(trace)]
-        text = as_text(blocks + (findings_blocks(findings)[1:] if findings else []))
+        self._told = seen
+        blocks: list[Block] = [
+            Heading(f"Summary after {plural(job.trace_count, 'trace')}"),
+            *(account_lines(account_of(job.log)) if job.log else ()),
+            *(f"- {finding_line(finding)}" for finding in job.findings()),
+            *_median_trace_lines(job.symptoms()),
+            *(f"- {peak_line(peak, holders)}" for peak, holders in self._peaks.values()),
+            *(f"- {warning}" for warning in self._warnings),
+        ]
         logger.info(
             "%s\n  The files are in %s. For more: profhooks summary %s",
-            text,
+            as_text(blocks),
             self._output_dir,
             shlex.quote(self._output_dir),
         )
+
+
+def _median_trace_lines(traces: list[Symptoms]) -> list[str]:
+    by_label: dict[str, list[Symptoms]] = {}
+    for trace in sorted(traces, key=lambda trace: trace.wall_us):
+        by_label.setdefault(run_label(trace.fetches, trace.task), []).append(trace)
+    lines = []
+    for label in sorted(by_label, key=lambda label: -sum(trace.wall_us for trace in by_label[label]))[:_MOST_TRAIN_OPS]:
+        own = by_label[label]
+        median_us = statistics.median(trace.wall_us for trace in own)
+        slowest = ", ".join(f"{op} {format_us(total_us)}" for op, total_us in own[(len(own) - 1) // 2].slowest)
+        lines.append(f"- {label}: median step time {format_us(median_us)}; slowest ops: {slowest}")
+    return lines

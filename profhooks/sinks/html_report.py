@@ -7,6 +7,7 @@ from profhooks import files
 from profhooks.analysis.overview import overview_of
 from profhooks.render.report.html import report_page
 from profhooks.sinks.base import FolderSink
+from profhooks.sinks.even_sample import EvenSample
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
 
@@ -27,35 +28,32 @@ class HtmlReportSink(FolderSink):
         super().__init__(folder or "." if is_page else folder)
         self._stem = name[: -len(".html")]
         self._path: str | None = None
-        self._sample: list[Trace] = []
-        self._latest: Trace | None = None
-        self._stride = 1
-        self._count = 0
-        self._reported = 0
+        self._traces: EvenSample[Trace] = EvenSample(_MOST_TRACES)
+        self._logs: list[JobLog] = []
+        self._is_stale = False
 
     def __reduce__(self) -> tuple:
         return type(self), (self._argument,)
 
-    def __call__(self, trace: Trace | JobLog) -> None:
-        if isinstance(trace, JobLog):
-            return
-        self._latest = copy.copy(trace)  # Just the bytes, and the graph as plain data.
-        if self._count % self._stride == 0:
-            self._sample.append(self._latest)
-        if len(self._sample) > _MOST_TRACES:
-            self._sample, self._stride = self._sample[::2], self._stride * 2
-        self._count += 1
+    def __call__(self, record: Trace | JobLog) -> None:
+        if isinstance(record, JobLog):
+            self._is_stale |= record.steps > sum(log.steps for log in self._logs if log.id == record.id)
+            self._logs = [record]
+        else:
+            self._is_stale = True
+            self._traces.add(copy.copy(record))  # Just the bytes, and the graph as plain data.
 
     def flush(self) -> None:
-        if self._latest is None or self._reported == self._count:
+        if not self._is_stale:
             return
-        self._reported = self._count
-        traces = self._sample + ([] if self._sample[-1] is self._latest else [self._latest])
-        page = report_page(traces, overview_of(traces), self._count - len(traces)).encode()
+        self._is_stale = False
+        traces = self._traces.items()
+        page = report_page(traces, overview_of(traces, self._logs), self._traces.count - len(traces)).encode()
         for trace in traces:
             trace.compact()
         if self._path is None:
-            stem = "-".join(filter(None, [self._stem, files.safe_name(self._latest.task or "")]))
+            task = traces[-1].task if traces else self._logs[0].task
+            stem = "-".join(filter(None, [self._stem, files.safe_name(task or "")]))
             self._path = files.write_new(self.output_dir, stem, ".html", page)
         else:
             files.write(self._path, page)

@@ -7,38 +7,87 @@ from collections import defaultdict
 from typing import Any
 
 from profhooks import files
+from profhooks.analysis.job.account import account_of
 from profhooks.analysis.memory.peaks import allocator_peaks
+from profhooks.render.text.blocks import as_text
+from profhooks.render.text.job_view import account_lines
+from profhooks.render.text.time_view import findings_blocks
 from profhooks.sinks.base import FolderSink, Written
 from profhooks.sinks.event_run import EventRun
+from profhooks.sinks.job_so_far import JobSoFar
 from profhooks.storage import events
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
 
 # TensorBoard lists run metadata only for a run that has a graph. This is a GraphDef with just `versions {}`.
 _EMPTY_GRAPH_DEF = b"\x22\x00"
+# Each point of the account is a file. Spaced ever wider, a month's job writes about 120.
+_LEAST_ACCOUNT_GAP_US = 10_000_000
+_ACCOUNT_SPACING = 1.1
 
 
 class SummarySink(FolderSink):
-    """Writes run metadata, the graph, step time and peak memory for TensorBoard.
+    """Writes run metadata, the graph, step time, peak memory, the job's account and its findings for TensorBoard.
 
     Args:
         output_dir: A folder, under which each graph gets a run of its own; or a `tf.summary.FileWriter`.
     """
 
     def __init__(self, output_dir: Any) -> None:
-        self._writer = output_dir if hasattr(output_dir, "add_run_metadata") else None
+        self._writer: Any = output_dir if hasattr(output_dir, "add_run_metadata") else None
         super().__init__(output_dir if self._writer is None else self._writer.get_logdir())
         self._runs: dict[str, EventRun] = {}
         self._graph_files: dict[str, str] = {}
         self._tags: dict[str, _Tags] = defaultdict(_Tags)
         self._first_fetches: dict[str, tuple[str, ...]] = {}
+        self._job = JobSoFar()
+        self._job_run: EventRun | None = None
+        self._written_loop_us = 0
 
     def __reduce__(self) -> tuple:
         return SummarySink, (self.output_dir,)
 
-    def __call__(self, trace: Trace | JobLog) -> Written:
-        if isinstance(trace, JobLog):
+    def __call__(self, record: Trace | JobLog) -> Written:
+        if isinstance(record, Trace):
+            written = self._write_trace(record)
+            self._job.add(record)
+            return written
+        self._job.add(record)
+        is_due = record.loop_us >= max(
+            self._written_loop_us + _LEAST_ACCOUNT_GAP_US, self._written_loop_us * _ACCOUNT_SPACING
+        )
+        return self._write_account(record) if is_due else Written()
+
+    def flush(self) -> None:
+        log = self._job.log
+        if log and log.loop_us and log.loop_us != self._written_loop_us:
+            self._write_account(log)
+        if self._writer is not None:
+            self._writer.flush()
+
+    def _write_account(self, log: JobLog) -> Written:
+        self._written_loop_us = log.loop_us
+        account, now_secs, step = account_of(log), time.time(), log.first_step + log.steps
+        scalars: dict[str, float | None] = {f"profhooks/loop_share/{each.kind}": each.share for each in account.by_kind}
+        scalars["profhooks/loop_examples_per_sec"] = account.examples_per_sec
+        text = as_text([*account_lines(account), *findings_blocks(self._job.findings())])
+        new = [
+            events.scalars_event(now_secs, step, scalars),
+            events.text_event(now_secs, step, "profhooks/findings", text),
+        ]
+        if self._writer is not None:
+            self._add_to_writer(new)
             return Written()
+        self._job_run = self._job_run or EventRun(self.output_dir, "-".join(filter(None, ["job", log.task])))
+        return Written(shared=[self._job_run.write(new)])
+
+    def _add_to_writer(self, new_events: list[bytes]) -> None:
+        import tensorflow as tf
+
+        for event in new_events:
+            self._writer.add_event(tf.compat.v1.Event.FromString(event))
+
+    def _write_trace(self, trace: Trace) -> Written:
         graph = trace.graph_info
         key = graph.fingerprint if graph else ""
         now_secs = trace.info.unix_time_secs or time.time()
@@ -49,11 +98,8 @@ class SummarySink(FolderSink):
             return events.new_event(now_secs, 0, graph_def=graph.read_graph_def() if graph else _EMPTY_GRAPH_DEF)
 
         if self._writer is not None:
-            import tensorflow as tf
-
             # An empty graph would replace the one that the writer may hold.
-            for event in [graph_event(), scalars] if is_new_graph and graph else [scalars]:
-                self._writer.add_event(tf.compat.v1.Event.FromString(event))
+            self._add_to_writer([graph_event(), scalars] if is_new_graph and graph else [scalars])
             add_run_metadata(self._writer, trace, trace.step)
             return Written()
 
@@ -64,10 +110,6 @@ class SummarySink(FolderSink):
         tagged = {"tag": self._tags[key].new(trace.step), "run_metadata": trace.serialized()}
         path = self._runs[key].write([events.new_event(now_secs, trace.step, tagged_run_metadata=tagged), scalars])
         return Written([path], [self._graph_files[key]])
-
-    def flush(self) -> None:
-        if self._writer is not None:
-            self._writer.flush()
 
     def _scalars(self, trace: Trace, key: str) -> dict[str, float | None]:
         info = trace.info

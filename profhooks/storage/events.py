@@ -98,5 +98,13 @@ def scalars_event(unix_time_secs: float, step: int | None, scalars: dict[str, fl
     return new_event(unix_time_secs, step, summary={"value": values})
 
 
+def text_event(unix_time_secs: float, step: int | None, tag: str, text: str) -> bytes:
+    # TensorBoard reads Markdown. Indented, the text is shown as it is.
+    markdown = "\n".join("    " + line for line in text.splitlines())
+    tensor = {"dtype": "DT_STRING", "string_val": [markdown.encode(errors="backslashreplace")]}
+    value = {"tag": tag, "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}}
+    return new_event(unix_time_secs, step, summary={"value": [value]})
+
+
 def version_event(unix_time_secs: float) -> bytes:
     return new_event(unix_time_secs, 0, file_version="brain.Event:2")

@@ -8,6 +8,7 @@ import time
 import urllib.parse
 import urllib.request
 
+import invented_jobs
 import pytest
 import support
 import synthetic
@@ -127,3 +128,36 @@ def test_tensorboard_serves_each_trace_and_the_users_curve_lives_on(tmp_path, gr
         points = json.loads(get("scalars/scalars", run=run, tag="profhooks/step_time_ms"))
         expected = [(trace.step, pytest.approx(trace.table.wall_us / 1000)) for trace in profhooks.load(folder)]
         assert [(step, value) for _, step, value in points] == expected
+
+
+def test_tensorboard_serves_the_account_and_the_findings_as_plain_text(tmp_path):
+    sink = profhooks.SummarySink(tmp_path / "logs")
+    python = invented_jobs.part("python", 750, "__next__ <b>")
+    sink(invented_jobs.log(invented_jobs.steps(250), python, first_step=1000))
+    sink.flush()
+    with tensorboard(tmp_path / "logs", tmp_path / "log") as get:
+        (run,) = eventually(lambda: [run for run, tags in json.loads(get("text/tags")).items() if tags])
+        (text,) = eventually(lambda: json.loads(get("text/text", run=run, tag="profhooks/findings")))
+        assert "python_bound" in text["text"] and "__next__ &lt;b&gt;" in text["text"]
+        points = eventually(lambda: json.loads(get("scalars/scalars", run=run, tag="profhooks/loop_share/python")))
+        assert [(step, value) for _, step, value in points] == [(1101, 0.75)]
+
+
+def test_a_month_of_job_logs_makes_few_event_files(tmp_path):
+    sink = profhooks.SummarySink(tmp_path)
+    for secs in [*range(1, 600, 3), *range(600, 30 * 86_400, 600)]:
+        sink(invented_jobs.log(invented_jobs.steps(secs * 1000), steps=secs))
+    sink.flush()
+    sink.flush()
+    paths = sorted(tmp_path.rglob("events.*"))
+    assert 50 < len(paths) < 150 and list(tf.train.summary_iterator(str(paths[-1])))[-1].step == secs
+
+
+def test_a_users_file_writer_gets_the_account(tmp_path, graph):
+    with tf.summary.FileWriter(str(tmp_path)) as writer:
+        sink = profhooks.SummarySink(writer)
+        sink(invented_jobs.log(invented_jobs.steps(250)))
+        sink.flush()
+    (path,) = tmp_path.iterdir()
+    tags = [value.tag for event in tf.train.summary_iterator(str(path)) for value in event.summary.value]
+    assert tags == ["profhooks/loop_share/steps", "profhooks/findings"]

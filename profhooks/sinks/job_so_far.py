@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from profhooks.analysis.findings.diagnose import findings_in
+from profhooks.analysis.findings.finding import Finding
+from profhooks.analysis.findings.rules import Facts
+from profhooks.analysis.job.matching import jobs_of
+from profhooks.analysis.memory.growth import MemorySample, samples_of
+from profhooks.analysis.time.symptoms import Symptoms, symptoms_of
+from profhooks.sinks.even_sample import EvenSample
+from profhooks.trace.job_log import JobLog
+from profhooks.trace.trace import Trace
+
+_MOST_TRACES = 512
+
+
+class JobSoFar:
+    """What findings rest on, gathered inside a running job in bounded memory."""
+
+    def __init__(self) -> None:
+        self.log: JobLog | None = None
+        self._traces: EvenSample[tuple[Symptoms, list[MemorySample]]] = EvenSample(_MOST_TRACES)
+
+    def add(self, record: Trace | JobLog) -> None:
+        if isinstance(record, JobLog):
+            self.log = record
+        else:
+            self._traces.add((symptoms_of(record), samples_of(record)))
+
+    @property
+    def trace_count(self) -> int:
+        return self._traces.count
+
+    def symptoms(self) -> list[Symptoms]:
+        return [symptoms for symptoms, _ in self._traces.items()]
+
+    def findings(self) -> tuple[Finding, ...]:
+        symptoms, samples = self.symptoms(), [sample for _, samples in self._traces.items() for sample in samples]
+        return findings_in(Facts(symptoms, (), samples, jobs_of([self.log] if self.log else [], symptoms)))
