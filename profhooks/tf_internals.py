@@ -173,6 +173,35 @@ def element_spec(argument_type: Any) -> Any:
     return getattr(argument_type, "_element_spec", None)
 
 
+def use_of_weights(concrete: Any) -> tuple[bool, bool]:
+    """Whether it uses trainable variables, and whether it writes one, also in the functions that it calls."""
+    from tensorflow.python.framework.auto_control_deps_utils import get_read_only_resource_input_indices_graph
+
+    graph = concrete.graph
+    # A counter is often left trainable, which is the default. A distributed variable has a copy on each device.
+    weights = [variable for variable in graph.trainable_variables if not variable.dtype.is_integer]
+    handles = {id(copy.handle) for variable in weights for copy in getattr(variable, "values", [variable])}
+    captured = {id(inner) for outer, inner in graph.captures if id(outer) in handles}
+    positions = {n for n, value in enumerate(graph.inputs) if id(value) in captured} | set(_weight_arguments(concrete))
+    return bool(weights or positions), bool(positions - set(get_read_only_resource_input_indices_graph(graph)))
+
+
+def _weight_arguments(concrete: Any) -> Iterator[int]:
+    """Which of the graph's inputs are trainable variables that were passed. One that is passed twice is one input."""
+    import tensorflow as tf
+
+    position, aliases = 0, {None}
+    for spec in tf.nest.flatten(concrete.structured_input_signature):
+        alias = getattr(spec, "alias_id", None) if isinstance(spec, tf.TypeSpec) else None
+        if alias not in aliases:
+            aliases.add(alias)
+            if spec.trainable and not spec.dtype.is_integer:
+                yield position
+            position += 1
+        elif alias is None and isinstance(spec, tf.TypeSpec):
+            position += len(spec.flatten())
+
+
 def is_compiled(concrete: Any) -> bool:
     attribute = concrete._attrs.get("_XlaMustCompile")
     return bool(getattr(attribute, "b", attribute))

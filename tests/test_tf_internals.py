@@ -139,3 +139,17 @@ def test_tracing_and_calling_a_function():
     assert seen[0] is function and seen[1] is x and tf_internals.is_compiled(concrete)
     assert tf_internals.argument_types(concrete)["x"].flatten() == [tf2.TensorSpec([2])]
     assert tf_internals.element_spec(tf2.data.DatasetSpec(tf2.TensorSpec([2]))) == tf2.TensorSpec([2])
+
+
+def test_a_functions_use_of_weights():
+    support.needs_tensorflow_2()
+    weights, total, x = tf2.Variable([1.0]), tf2.Variable([0.0], trainable=False), tf2.ones([1])
+
+    def use(body, *arguments):
+        return tf_internals.use_of_weights(tf2.function(body).get_concrete_function(*arguments))
+
+    assert use(lambda: total.assign_add(x)) == (False, False)
+    assert use(lambda: total.assign_add(weights)) == (True, False)
+    assert use(lambda: weights.assign_add(total)) == (True, True)
+    assert use(lambda x, a, b, c: a.assign_add(c), x, total, total, weights) == (True, False)
+    assert use(lambda x, a, b, c: c.assign_add(a), x, total, total, weights) == (True, True)

@@ -92,7 +92,7 @@ class _Watcher:
     def _trace(self, trace: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         outer = getattr(self._thread, "call", None)
         function = None if outer else self.guarded(tf_internals.function_being_traced)
-        call = outer if function is None else self.guarded(_describe_call, function)
+        call = outer if function is None else self.guarded(describe_call, function)
         self._thread.call = call
         try:
             concrete = trace(*arguments, **keywords)
@@ -153,7 +153,7 @@ def _code_of(function: Any) -> Any:
     return getattr(getattr(python_function, "func", python_function), "__code__", None)  # `func` is a partial's.
 
 
-def _describe_call(function: Any) -> Retrace:
+def describe_call(function: Any) -> Retrace:
     """One of Keras's own functions is named for the method that the user called, as "Sequential.fit"."""
     method = None
     frame: FrameType | None = sys._getframe()

@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, ContextManager
 
 from profhooks import tf_internals
 from profhooks.options import Options
@@ -22,9 +22,10 @@ class ScriptProfile:
         self._recorder = Recorder(output_dir, sinks, options)
         self._patches = contextlib.ExitStack()
         self._process_id = os.getpid()
+        self._without_function_calls: Callable[[], ContextManager[None]] = contextlib.nullcontext
         # Held open, so that the summary and any "nothing traced" come once, at exit.
         self._recorder.start_loop()
-        after_import("tensorflow", functools.partial(self._guarded, self._patch_sessions))
+        after_import("tensorflow", functools.partial(self._guarded, self._patch_tensorflow))
         for keras in ("keras", "tf_keras"):
             after_import(keras, functools.partial(self._guarded, self._patch_keras))
 
@@ -34,7 +35,8 @@ class ScriptProfile:
         exit.finish_loops()
         self._patches.close()
         self._recorder.end_loop(
-            "no session or Keras fit() ran a step. For a loop of tf.function calls, add profhooks.StepTracer.", runs=0
+            "no session, Keras fit() or tf.function ran a step. For a loop of eager ops, add profhooks.StepTracer.",
+            runs=0,
         )
         self._recorder.close()
 
@@ -44,15 +46,27 @@ class ScriptProfile:
         except Exception as error:
             self._recorder.warn_once.fault(error, f"so {module.__name__} is not profiled")
 
-    def _patch_sessions(self, tensorflow: ModuleType) -> None:
+    def _patch_tensorflow(self, tensorflow: ModuleType) -> None:
         from profhooks.recording.session.all_sessions import AllSessions
         from profhooks.recording.session.tracer import SessionTracer
 
         sessions = AllSessions(lambda session: SessionTracer(session, self._recorder), self._recorder.warn_once)
         self._patches.callback(sessions.stop)
+        if tf_internals.can_watch_tracing():
+            from profhooks.recording.script.function_calls import FunctionCalls
+
+            calls = FunctionCalls(self._recorder)
+            self._without_function_calls = calls.paused
+            self._patches.callback(calls.stop)
 
     def _patch_keras(self, keras: ModuleType) -> None:
         self._patches.callback(tf_internals.Patch(keras.Model, "fit", self._fit).undo)
+        for name in ("fit", "evaluate", "predict"):
+            self._patches.callback(tf_internals.Patch(keras.Model, name, self._keras_loop).undo)
+
+    def _keras_loop(self, loop: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        with self._without_function_calls():
+            return loop(*arguments, **keywords)
 
     def _fit(self, fit: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         import tensorflow as tf

@@ -89,3 +89,34 @@ def test_an_estimator(tmp_path):
 @pytest.mark.parametrize("ending, status", [("pass", 0), ("raise SystemExit('bye')", 1)])
 def test_a_script_that_trains_nothing_is_told_so(tmp_path, ending, status):
     assert "No step was traced" in run(tmp_path, support.script(tmp_path, ending), status=status).stderr
+
+
+def test_a_distributed_loop_of_functions_among_helpers_and_keras(tmp_path):
+    support.needs_tensorflow_2()
+    code = """
+        import numpy as np, tensorflow as tf
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        model = tf.keras.Sequential([tf.keras.Input([4]), tf.keras.layers.Dense(4)])
+        model.predict(np.ones([16, 4]), 2, verbose=0)
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        with strategy.scope():
+            weights, optimizer = tf.Variable(tf.ones([4, 4])), tf.compat.v1.train.GradientDescentOptimizer(0.01)
+
+        @tf.function
+        def scale(x):
+            return x / 2
+
+        @tf.function
+        def train(x):
+            strategy.run(lambda: optimizer.minimize(lambda: tf.reduce_sum(x @ weights), var_list=[weights]))
+
+        batches = [scale(tf.ones([4, 4])) for _ in range(20)]
+        for batch in batches:
+            train(scale(batch))
+            scale(weights)
+    """
+    result = run(tmp_path, "--max-traces", 2, support.script(tmp_path, code))
+    traces = profhooks.load(tmp_path / "out")
+    assert [(*trace.fetches, trace.step) for trace in traces] == [("train", 3), ("train", 6)]
+    assert "MatMul" in str(profhooks.analyze_time(traces[0]).by_type) and "profhooks: warning" not in result.stderr
