@@ -1,13 +1,15 @@
-"""The `profhooks` command. Exit status: 0; 1 where a gate fails; 2 for bad usage or input."""
+"""The `profhooks` command. Exit status: 0; 1 where a gate fails; 2 for bad usage or input; 3 for a fault of ours."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gc
 import importlib
 import os
 import sys
-from typing import Any, NoReturn, Sequence
+import traceback
+from typing import Any, NoReturn, Sequence, TextIO
 
 from profhooks import __version__
 from profhooks.checks import InputError
@@ -27,7 +29,30 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    try:
+        return _run(sys.argv[1:] if argv is None else argv)
+    except (InputError, TraceError, OSError) as error:
+        _complain(f"profhooks: {printable(str(error))}")
+        return 2
+    except Exception:  # Python itself would exit with 1, which means that a gate failed.
+        _complain(f"{traceback.format_exc()}profhooks: this is a fault in profhooks; please report it.")
+        return 3
+
+
+def _complain(text: str) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        print(text, file=sys.stderr)
+    _flush(sys.stderr)
+
+
+def _flush(stream: TextIO) -> None:
+    try:
+        stream.flush()
+    except BrokenPipeError:  # The reader, such as `head`, closed the pipe. Python's last flush must not fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _run(argv: Sequence[str]) -> int:
     parser = _Parser(
         prog="profhooks", description="Find out why TensorFlow training is slow, and what fills its memory."
     )
@@ -48,16 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = arguments.run(arguments)
-        if only_reads:
-            sys.stdout.flush()
-        return status
-    except BrokenPipeError:  # The reader, such as `head`, closed the pipe. Python's last flush must not fail too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return arguments.run(arguments)
+    except BrokenPipeError:
         return 0
-    except (InputError, TraceError, OSError) as error:  # Anything else is our fault, and keeps its traceback.
-        print(f"profhooks: {printable(str(error))}", file=sys.stderr)
-        return 2
     except KeyboardInterrupt:
         if not only_reads:
             raise
@@ -65,3 +83,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         if only_reads:
             gc.enable()
+            _flush(sys.stdout)

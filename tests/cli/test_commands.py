@@ -10,7 +10,7 @@ import pytest
 import synthetic
 from synthetic import op
 
-from profhooks.analysis.diff import diff_traces
+from profhooks.analysis.diff.gate import diff_of
 from profhooks.cli import common
 
 AWKWARD = '=HYPERLINK("x"),\x1b[2J$a$\n' + "long/" * 40
@@ -111,8 +111,8 @@ def test_a_number_that_tensorflow_cannot_hold_is_bad_usage(command, flag):
 
 def test_a_fault_of_ours_is_not_called_bad_input(folder, command, monkeypatch):
     monkeypatch.setattr("profhooks.cli.summary.overview_of", lambda traces, logs: max([]))
-    with pytest.raises(ValueError, match="empty"):
-        command("summary", folder)
+    status, _, errors = command("summary", folder)
+    assert status == 3 and "Traceback" in errors and "empty" in errors
 
 
 def test_progress_shows_on_a_terminal_only(folder, command, monkeypatch):
@@ -146,7 +146,7 @@ def test_the_gate(tmp_path, command, new, gate, status, text):
 
 def test_diff_ranks_changes():
     old, new = job([1000] * 3, extra=[op("gone", 0, 10)]), job([1300] * 3, size=400, extra=[op("net/fresh", 0, 50)])
-    (group,) = diff_traces(old, new).groups
+    (group,) = diff_of(old, new).groups
     assert [(shift.name, shift.change) for shift in group.op_us] == [("net/a", 300), ("net/fresh", 50), ("gone", -10)]
     assert (group.scope_us[0].change, group.op_bytes[0].change, group.scope_bytes[0].name) == (350, -600, "net")
     assert (group.added_ops, group.removed_ops) == (("net/fresh",), ("gone",))
@@ -158,4 +158,4 @@ def test_noise_alone_seldom_fails_even_a_gate_of_zero():
     def noisy():
         return job([int(seeded.lognormvariate(9, 0.2)) for _ in range(5)])
 
-    assert sum(bool(diff_traces(noisy(), noisy(), max_time_pct=0).failures) for _ in range(200)) <= 4
+    assert sum(bool(diff_of(noisy(), noisy(), max_time_pct=0).failures) for _ in range(200)) <= 4

@@ -2,12 +2,44 @@
 
 from __future__ import annotations
 
-from profhooks.analysis.diff import Change, Diff, GroupDiff, Shift
+from profhooks.analysis.diff.change import Change
+from profhooks.analysis.diff.gate import Diff
+from profhooks.analysis.diff.jobs import JobDiff, PartShift
+from profhooks.analysis.diff.traces import GroupDiff, Shift
 from profhooks.render.json_output.common import Json
 
 
 def diff_json(diff: Diff) -> Json:
-    return {"groups": [_group(each) for each in diff.groups], "failures": diff.failures, "notes": diff.notes}
+    return {
+        "verdict": diff.verdict,
+        "max_time_increase_pct": diff.max_time_pct,
+        "max_memory_increase_pct": diff.max_memory_pct,
+        "jobs": [_job(each) for each in diff.jobs],
+        "groups": [_group(each) for each in diff.groups],
+        "failures": diff.failures,
+        "notes": diff.notes + diff.unchecked,
+    }
+
+
+def _job(job: JobDiff) -> Json:
+    return {
+        "task": job.task,
+        "old_steps": job.old_steps,
+        "new_steps": job.new_steps,
+        "step_us": _change(job.step_us),
+        "part_us": [_part(each) for each in job.parts],
+    }
+
+
+def _part(part: PartShift) -> Json:
+    return {
+        "kind": part.kind,
+        "name": part.name or None,
+        "source": part.source,
+        "old": part.old,
+        "new": part.new,
+        "change": part.change,
+    }
 
 
 def _group(group: GroupDiff) -> Json:

@@ -10,7 +10,8 @@ import pkgutil
 import re
 from typing import Sequence
 
-from profhooks.analysis.diff import Diff
+from profhooks.analysis.diff.change import Change
+from profhooks.analysis.diff.gate import PASSED, Diff
 from profhooks.analysis.overview import Overview
 from profhooks.render.report.data import report_data
 from profhooks.render.text import blocks, diff_view, time_view
@@ -48,19 +49,25 @@ def report_page(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
 
 
 def diff_page(diff: Diff) -> str:
-    cards = []
+    figures: list[tuple[str | None, Change, diff_view.Format]] = [
+        (job.task if len(diff.jobs) > 1 else None, job.step_us, format_us) for job in diff.jobs
+    ]
     for group in diff.groups:
-        for change, format_value in [(group.wall_us, format_us), *((peak, format_bytes) for peak in group.peak_bytes)]:
-            name, old, new, percent, verdict = map(html.escape, diff_view.change_row(change, format_value))
-            label = html.escape(f" ({group.label})") if len(diff.groups) > 1 else ""
-            cards.append(
-                f'<div class="card" data-verdict="{verdict}"><div class="label">{name}{label}</div>'
-                f'<div class="figure">{percent or "unknown"}</div>'
-                f'<div class="note">{old} to {new}: {verdict}</div></div>'
-            )
+        label = group.label if len(diff.groups) > 1 else None
+        figures += [(label, group.wall_us, format_us), *((label, peak, format_bytes) for peak in group.peak_bytes)]
+    cards = []
+    for label, change, format_value in figures:
+        name, old, new, percent, verdict = map(html.escape, diff_view.change_row(change, format_value))
+        name += html.escape(f" ({label})") if label else ""
+        cards.append(
+            f'<div class="card" data-verdict="{verdict}"><div class="label">{name}</div>'
+            f'<div class="figure">{percent or "unknown"}</div>'
+            f'<div class="note">{old} to {new}: {verdict}</div></div>'
+        )
+    style = "finding clear" if diff.verdict == PASSED else "finding"
     verdicts = blocks.as_html(diff_view.verdict_blocks(diff))
     body = f'<div class="cards">{"".join(cards)}</div>' + (
-        f'<section class="finding">{verdicts}</section>' if verdicts else ""
+        f'<section class="{style}">{verdicts}</section>' if verdicts else ""
     )
     return _page(
         "What changed", f"{body}<section>{blocks.as_html(diff_view.change_blocks(diff, _DIFF_ROWS))}</section>"
