@@ -5,7 +5,6 @@ import statistics
 
 from profhooks.analysis.job.account import account_of
 from profhooks.analysis.memory.peaks import AllocatorPeak, Holder, peaks_with_holders
-from profhooks.analysis.result import run_label
 from profhooks.analysis.time.symptoms import Symptoms, warnings_of
 from profhooks.log import logger
 from profhooks.render.text.blocks import Block, Heading, as_text
@@ -69,11 +68,11 @@ class ClosingSummary:
 def _median_trace_lines(traces: list[Symptoms]) -> list[str]:
     by_label: dict[str, list[Symptoms]] = {}
     for trace in sorted(traces, key=lambda trace: trace.wall_us):
-        by_label.setdefault(run_label(trace.fetches, trace.task), []).append(trace)
+        by_label.setdefault(trace.label, []).append(trace)
+    runs = sorted(by_label.values(), key=lambda own: (bool(own[0].occasional_fetches), -sum(t.wall_us for t in own)))
     lines = []
-    for label in sorted(by_label, key=lambda label: -sum(trace.wall_us for trace in by_label[label]))[:_MOST_TRAIN_OPS]:
-        own = by_label[label]
+    for own in runs[:_MOST_TRAIN_OPS]:
         median_us = statistics.median(trace.wall_us for trace in own)
         slowest = ", ".join(f"{op} {format_us(total_us)}" for op, total_us in own[(len(own) - 1) // 2].slowest)
-        lines.append(f"- {label}: median step time {format_us(median_us)}; slowest ops: {slowest}")
+        lines.append(f"- {own[0].label}: median step time {format_us(median_us)}; slowest ops: {slowest}")
     return lines

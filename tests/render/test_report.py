@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import invented_jobs
 import pytest
 import support
 import synthetic
@@ -95,6 +96,16 @@ def test_the_first_screen_gives_the_answer(page, tmp_path, command):
     page.click("#findings a")
     page.wait_for_selector("#step:target")
     assert page.input_value("#trace") == "1"
+
+
+@pytest.mark.parametrize("trace_count", [0, 2])
+def test_the_page_gives_the_account_and_the_findings_of_a_job_log(visit, report, tmp_path, trace_count):
+    job = invented_jobs.log(invented_jobs.steps(600), invented_jobs.part("python", 400, HOSTILE))
+    folder = synthetic.save(invented_jobs.save(tmp_path / "job", job), [step(number) for number in range(trace_count)])
+    text = visit(report(folder)).inner_text("body")
+    assert "Of 1.00 s of training: steps 60%, Python 40%." in text
+    findings = profhooks.analyze_job(folder)[0].findings
+    assert len(findings) == 1 + bool(trace_count) and all(finding.message in text for finding in findings)
 
 
 def test_figures_equal_the_commands_on_a_real_gpu_trace(visit, report, command):

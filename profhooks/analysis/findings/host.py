@@ -31,7 +31,7 @@ def slow_feed(ledger: Ledger) -> Iterator[Cause]:
 
 
 def _cost_per_byte(feed: Feed) -> int:
-    if not feed.form.endswith(("array", "tensor")):
+    if not feed.form.endswith(("array", "Tensor")):
         return 100
     return 1 if feed.dtype in feed.form.split() else 3
 
@@ -57,7 +57,10 @@ def eager_execution(ledger: Ledger) -> Iterator[Cause]:
     parts = steps + ledger.unexplained(PYTHON, activity=OPS)
     # The ops' own work would remain in a graph.
     work_us = ledger.job.median(lambda trace: min(trace.op_time_us, trace.wall_us)) * most_often(steps)
-    lost_us = total_us(parts) - work_us if work_us else total_us(parts) * _UNTRACED_EAGER_OVERHEAD_SHARE
+    in_graphs_us = total_us(ledger.unexplained(STEPS)) - total_us(steps)
+    lost_us = total_us(parts) - max(0, work_us - in_graphs_us)
+    if not work_us:
+        lost_us *= _UNTRACED_EAGER_OVERHEAD_SHARE
     if ledger.matters(lost_us, PLUMBING_US):
         source = chief(steps).source or ledger.log.source
         message = (

@@ -22,6 +22,11 @@ from profhooks.units import plural, short_source
 # A healthy job adds ops or traces once or twice more: for its first evaluation, or a last, smaller batch.
 _LEAST_REPEATS = 3
 
+_RESTART_ADVICE = {
+    "estimator": "Call train() once for all steps, or use train_and_evaluate: each call builds and restores anew.",
+    "keras": "Call fit() once, with epochs=, and do the work between calls in a callback.",
+    "session": "Build the graph and open the session once, before the loop.",
+}
 _RETRACING_ADVICE = {
     "value": "Pass {} as a tensor or hold it in a tf.Variable: each new Python value makes a new graph.",
     "shape": "Give tf.function an input_signature with None where the size of {} varies, or pad to a few sizes.",
@@ -45,14 +50,10 @@ def session_restarts(ledger: Ledger) -> Iterator[Cause]:
     if most_often(setups) >= 2 and ledger.matters(lost_us):
         source = chief(setups).source or ledger.log.source
         message = (
-            f"The session was set up again {most_often(setups):,} times{_at(source)}. "
+            f"Training was set up again {most_often(setups):,} times{_at(source)}. "
             f"That and the cold runs after it take {ledger.amount(lost_us)}."
         )
-        advice = (
-            "Call train() once for all the steps, or use train_and_evaluate: each call builds, restores and saves anew."
-            if ledger.log.interface == "estimator"
-            else "Build the graph and open the session once, before the loop."
-        )
+        advice = _RESTART_ADVICE.get(ledger.log.interface, _RESTART_ADVICE["session"])
         yield Cause("session_restarts", message, advice, source, lost_us, parts)
 
 

@@ -18,7 +18,7 @@ class Facts(NamedTuple):
     """What is known of a job. A caller gives what it has, and a rule whose facts are missing finds nothing."""
 
     symptoms: Sequence[Symptoms] = ()  # One for each trace.
-    groups: Sequence[Group] = ()  # Without groups, traces are sorted by their fetches and task.
+    groups: Sequence[Group] = ()  # Without groups, traces are sorted by their labels.
     memory_samples: Sequence[MemorySample] = ()
     jobs: Sequence[Job] = ()
 

@@ -7,7 +7,6 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
 from profhooks.analysis.job.matching import Job
-from profhooks.analysis.result import run_label
 from profhooks.analysis.time.symptoms import TINY_OP_US, Symptoms
 from profhooks.trace.job_log import SUMMARY
 from profhooks.units import format_bytes, format_us
@@ -49,17 +48,19 @@ def _train_ops(facts: Facts) -> list[tuple[str, Sequence[int]]]:
     """Each one's label, and the indexes of its traces."""
     if facts.groups:
         return [(group.label, group.members) for group in facts.groups]
-    members: dict[tuple[tuple[str, ...], str | None], list[int]] = {}
+    members: dict[str, list[int]] = {}
     for index, step in enumerate(facts.symptoms):
-        members.setdefault((step.fetches, step.task), []).append(index)
-    return [(run_label(*key), indexes) for key, indexes in members.items()]
+        members.setdefault(step.label, []).append(index)
+    return list(members.items())
 
 
 def _losses(facts: Facts, lost_us: Callable[[Symptoms], int], least_share: float) -> Iterator[_Loss]:
     """One for each train op whose median trace loses at least `least_share` of its time."""
     steps, train_ops = facts.symptoms, _train_ops(facts)
     job_of = {index: job for job in facts.jobs for index in job.traces}
-    set_aside = {index for job in facts.jobs for index in [*job.stall_traces, *(job.traces if job.is_trivial else ())]}
+    set_aside = {
+        index for job in facts.jobs for index in [*job.unusual_traces, *(job.traces if job.is_trivial else ())]
+    }
     for label, members in train_ops:
         judged = [at for at in members if steps[at].wall_us > 0 and at not in set_aside]
         shares = sorted((lost_us(steps[at]) / steps[at].wall_us, at) for at in judged)

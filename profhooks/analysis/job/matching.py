@@ -15,8 +15,8 @@ _TRIVIAL_SHARE = 0.1  # Of the longest job's loop.
 class Job(NamedTuple):
     log: JobLog
     is_trivial: bool  # Too short to matter beside the others.
-    traces: dict[int, Symptoms]  # By their index among all traces. Traces of stalls are left out.
-    stall_traces: list[int]
+    traces: dict[int, Symptoms]  # Of ordinary runs, by their index among all traces.
+    unusual_traces: list[int]  # Of stalls and occasional work, whose cost the log tells.
 
     @property
     def users_share(self) -> float:
@@ -63,8 +63,8 @@ def jobs_of(logs: Sequence[JobLog], traces: Sequence[Symptoms]) -> list[Job]:
     jobs = [Job(log, log.loop_us < _TRIVIAL_SHARE * longest_us, {}, []) for log in logs]
     for index, trace in enumerate(traces):
         job = job_that_took(trace, jobs)
-        if job and _is_stall(trace, job.log):
-            job.stall_traces.append(index)
+        if job and (trace.occasional_fetches or _is_stall(trace, job.log)):
+            job.unusual_traces.append(index)
         elif job:
             job.traces[index] = trace
     return jobs
@@ -101,4 +101,5 @@ def _is_stall(trace: Symptoms, log: JobLog) -> bool:
 
 
 def _names(part: Part, trace: Symptoms) -> bool:
-    return not set(part.name.split(", ")).isdisjoint(trace.fetches)
+    """A run's part is named after its first few fetches."""
+    return set(part.name.split(", ")).issubset(trace.fetches)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.result import run_label
 from profhooks.analysis.time.intervals import alone_us, covered_us
 from profhooks.analysis.time.work import Work, work_of
 from profhooks.trace.devices import split_device
@@ -25,6 +26,7 @@ class Symptoms(NamedTuple):
     step: int | None
     task: str | None
     fetches: tuple[str, ...]
+    occasional_fetches: tuple[str, ...]
     unix_time_secs: float | None
     wall_us: int
     input_wait: Symptom  # Only input ops were under way.
@@ -37,6 +39,13 @@ class Symptoms(NamedTuple):
     slowest: tuple[tuple[str, int], ...]  # A few ops with their times, input ops aside.
     op_time_us: int
     sources: dict[str, str | None]  # The lines that made the ops named above.
+
+    @property
+    def label(self) -> str:
+        """The same as its group's."""
+        extra = self.occasional_fetches
+        label = run_label(tuple(name for name in self.fetches if name not in extra), self.task)
+        return f"{label} with occasional {run_label(extra, None)}" if extra else label
 
 
 def symptoms_of(trace: Trace) -> Symptoms:
@@ -57,6 +66,7 @@ def _symptoms(trace: Trace) -> Symptoms:
         step=trace.step,
         task=trace.task,
         fetches=trace.fetches,
+        occasional_fetches=trace.info.occasional_fetches,
         unix_time_secs=trace.info.unix_time_secs,
         wall_us=table.wall_us,
         input_wait=input_wait,

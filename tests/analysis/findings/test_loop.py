@@ -205,6 +205,20 @@ def test_a_finding_in_the_step_is_a_share_of_the_loop_and_names_its_line():
 def test_a_trace_of_an_evaluation_does_not_stand_for_the_step():
     traces = [traced([op("a", 0, 5000), op("b", 5000, 5000)]), traced([op("big", 0, 8000)], fetches=("accuracy",))]
     assert savings(log(steps(950), part("evaluation", 50, "evaluate", count=2)), traces=traces) == []
+    both = [traced([op("a", 0, 5000), op("b", 5000, 5000)], fetches=("train", "accuracy")), traces[1]]
+    assert savings(log(steps(950, name="train, accuracy"), part("other_runs", 50, "accuracy")), traces=both) == []
+
+
+def test_a_trace_of_occasional_work_does_not_stand_for_the_step():
+    rare = traced([op("plot", 0, 80_000)], fetches=("train", "plot"), occasional_fetches=("plot",))
+    assert savings(log(steps(1000)), traces=[rare]) == []
+    overview = overview_of([rare])
+    assert overview.traces[0].symptoms.label == overview.groups[0].label
+
+
+def test_only_the_eager_part_of_a_step_is_saved():
+    job = log(steps(600), steps(400, name="update", activity="ops"))
+    assert savings(job, traces=[traced([op("a", 0, 3500), op("b", 6500, 3500)])]) == [("eager_execution", 0.3)]
 
 
 def test_stalls_are_told_once():
