@@ -133,6 +133,7 @@ def test_ranks_see_a_shift_between_sides_that_overlap():
         (FORWARD, ["loss"], 2),
         ([op("other/a", 0, 9), op("gradients/other/a_grad", 9, 9)], ["other"], 2),
         (TRAINING, ["renamed"], 0),
+        ([*TRAINING, *(op(f"Adam/update_{n}", 0, 9) for n in range(20))], ["Adam"], 0),
         (FORWARD, ["train", "loss"], 0),
     ],
 )

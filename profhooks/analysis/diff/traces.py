@@ -17,7 +17,7 @@ from profhooks.trace.trace import Trace
 
 # Peaks of identical steps differ by up to 9% from their mean, so a change of this size is real even in one trace.
 _MEMORY_NOISE_SHARE = 0.2
-# Train ops with different names are taken to be the same one if they share this many of all their ops.
+# Train ops with different names are taken to be the same one if they share this many of their ops.
 _SAME_OPS_SHARE = 0.5
 
 
@@ -118,7 +118,11 @@ def _is_same_train_op(a: Group, b: Group) -> bool:
         return False
     if not (a.fetches and b.fetches):  # Other tools do not record them.
         return True
-    return _shared_ops(a, b) >= _SAME_OPS_SHARE or (trains and not set(a.fetches).isdisjoint(b.fetches))
+    if not trains:
+        return _shared_ops(a, b) >= _SAME_OPS_SHARE
+    # Another optimiser renames the train op, and can bring more ops than the model has. So the smaller side counts.
+    old, new = ({op.name for op in group.ops} for group in (a, b))
+    return len(old & new) >= _SAME_OPS_SHARE * min(len(old), len(new)) or not set(a.fetches).isdisjoint(b.fetches)
 
 
 def _trains(group: Group) -> bool:
