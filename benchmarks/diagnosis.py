@@ -63,9 +63,13 @@ def summary(folder: str | os.PathLike) -> dict:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def train_apart(job: Job, folder: str, **how: bool) -> float:
+def drop_stderr() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
+def train_apart(job: Job, folder: str, is_verbose: bool = False, **how: bool) -> float:
     """Trains in a process of its own. A fork spares it TensorFlow's import, and is safe while this one runs no op."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), None if is_verbose else drop_stderr) as process:
         return process.submit(job.train, folder, **how).result()
 
 
@@ -74,10 +78,10 @@ def measure_saving(job: Job) -> float:
         return 1 - train_apart(job, fixed, fixed=True) / train_apart(job, slow)
 
 
-def diagnose(job: Job, twin_rounds: int) -> Outcome:
+def diagnose(job: Job, twin_rounds: int, is_verbose: bool) -> Outcome:
     savings = [measure_saving(job) for _ in range(0 if job.is_healthy else twin_rounds)]
     with tempfile.TemporaryDirectory() as folder:
-        loop_secs = train_apart(job, folder, profiled=True)
+        loop_secs = train_apart(job, folder, is_verbose, profiled=True)
         try:
             said = summary(folder)
         except subprocess.CalledProcessError:  # It has printed why. The job counts as a miss.
@@ -154,7 +158,7 @@ def print_totals(outcomes: list[Outcome], has_twins: bool) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help="run the jobs whose name or expected kind holds one of these")
-    parser.add_argument("-v", "--verbose", action="store_true", help="print each job's parts and findings")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each job's log, parts and findings")
     parser.add_argument("--no-twins", action="store_true", help="do not measure the true savings")
     parser.add_argument("--rounds", type=int, default=1, help="take the median of this many true savings")
     arguments = parser.parse_args()
@@ -169,7 +173,7 @@ def main() -> int:
     outcomes = []
     for job in chosen:
         if job.can_run:
-            outcomes.append(diagnose(job, twin_rounds))
+            outcomes.append(diagnose(job, twin_rounds, arguments.verbose))
             print_outcome(outcomes[-1], arguments.verbose)
     print(f"Ran {len(outcomes)} jobs, and skipped {len(chosen) - len(outcomes)} that this TensorFlow cannot run")
     return 0 if outcomes and print_totals(outcomes, has_twins=twin_rounds > 0) else 1

@@ -76,10 +76,10 @@ def plain_saver(trial):
         _, train_op = models.minimize(models.mlp(images), labels)
         saver = tf.train.Saver()
         with started_session(trial) as session:
-            for step, (batch, answers) in enumerate(data.batches(530), 1):
+            for step, (batch, answers) in enumerate(data.batches(470), 1):
                 session.run(train_op, {images: batch, labels: answers})
                 trial.tick()
-                if step % (1000 if trial.fixed else 20) == 0:
+                if step % (1000 if trial.fixed else 14) == 0:
                     saver.save(session, trial.path("model"), step)  # cause
 
 
