@@ -78,7 +78,9 @@ def summary_bound(ledger: Ledger) -> Iterator[Cause]:
         excess_us = max(0, total_us(runs) - most_often(runs) * ordinary_us)
     lost_us, count = excess_us + total_us(writing), most_often(runs + writing)
     if count >= 2 and ledger.matters(lost_us, PLUMBING_US):
-        part = chief(writing or runs)
+        # A hook decides which runs make summaries. Without one, the line that asks for them does.
+        hooks = [part for part in writing if part.kind == HOOK]
+        part = chief(hooks or (runs if excess_us > total_us(writing) else writing))
         source = part.source or ledger.log.source
         message = (
             f"Summaries take {ledger.amount(lost_us)}: "

@@ -35,6 +35,8 @@ class Ledger:
         # Our own time is not the user's fault, and must not hide what is.
         self._parts = [part for part in job.log.parts if part.kind != PROFILER]
         self.users_us = total_us(self._parts)
+        # 0 if every run was cold and none was traced.
+        self.warm_run_us = ordinary_run_us(job.log) or job.median(lambda trace: trace.wall_us)
 
     def unexplained(self, *kinds: str, activity: str | None = None) -> list[Part]:
         return [part for part in self._parts if part.kind in kinds and activity in (None, part.activity)]
@@ -63,8 +65,7 @@ class Ledger:
         runs = [part for part in self.log.parts if part.kind == STEPS]
         with_summaries = [part for part in runs if part.activity == SUMMARY]
         warm_steps = most_often(with_summaries) + most_often(part for part in runs if part not in with_summaries)
-        run_us = ordinary_run_us(self.log) or self.job.median(lambda trace: trace.wall_us)
-        return max(0, self.steps - warm_steps) * run_us
+        return max(0, self.steps - warm_steps) * self.warm_run_us
 
     def warm_up_us(self, figure: Callable[[Stretch], int]) -> float:
         """How much longer an occasional task took the first time than later, as it built its ops."""

@@ -54,7 +54,7 @@ def session_restarts(ledger: Ledger) -> Iterator[Cause]:
             f"That and the cold runs after it take {ledger.amount(lost_us)}."
         )
         advice = _RESTART_ADVICE.get(ledger.log.interface, _RESTART_ADVICE["session"])
-        yield Cause("session_restarts", message, advice, source, lost_us, parts)
+        yield Cause("session_restarts", message, advice, source, lost_us, parts, is_estimate=not ledger.warm_run_us)
 
 
 def graph_growth(ledger: Ledger) -> Iterator[Cause]:
@@ -69,7 +69,7 @@ def graph_growth(ledger: Ledger) -> Iterator[Cause]:
             "Build those ops once, before the loop, and feed what changes through a placeholder. "
             "graph.finalize() then exposes any that are left."
         )
-        yield Cause("graph_growth", message, advice, growth.source, lost_us, parts)
+        yield Cause("graph_growth", message, advice, growth.source, lost_us, parts, is_estimate=not ledger.warm_run_us)
 
 
 def retracing(ledger: Ledger) -> Iterator[Cause]:
@@ -90,7 +90,8 @@ def retracing(ledger: Ledger) -> Iterator[Cause]:
             f"{named(retrace.function, source)} was {'compiled by XLA' if retrace.is_compile else 'traced'} again "
             f"{retrace.count:,} times{_reason(retrace)}. That takes {ledger.amount(lost_us)}."
         )
-        yield Cause("retracing", message, _retracing_advice(retrace, ledger.log.interface), source, lost_us, parts)
+        advice = _retracing_advice(retrace, ledger.log.interface)
+        yield Cause("retracing", message, advice, source, lost_us, parts, is_estimate=not ledger.warm_run_us)
 
 
 def _reason(retrace: Retrace) -> str:

@@ -47,6 +47,15 @@ CAUSES = {
         "summary_bound",
         0.8,
     ),
+    "summaries that the loop asks for": (
+        log(
+            steps(100, count=50),
+            steps(890, source=LINE, count=50, activity="summary"),
+            part("python", 10, activity="summary"),
+        ),
+        "summary_bound",
+        0.8,
+    ),
     "growth": (
         log(
             steps(100),
@@ -187,6 +196,7 @@ def test_traces_tell_what_would_remain_of_the_step():
     assert "estimate" in findings(log(steps(1000, activity="ops")))[0].message
     always_cold = log(part("cold_runs", 4000, "train", activity="retracing"))
     assert savings(always_cold, traces=[traced(work)]) == [("retracing", 0.8)]
+    assert "estimate" in findings(always_cold)[0].message
     histogram = [op("a", 0, 3000), op("weights", 3000, 7000, "HistogramSummary")]
     assert savings(log(steps(1000, activity="summary")), traces=[traced(histogram)]) == [("summary_bound", 0.7)]
 
