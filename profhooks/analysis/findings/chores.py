@@ -76,15 +76,16 @@ def summary_bound(ledger: Ledger) -> Iterator[Cause]:
         excess_us = total_us(runs) * ledger.job.median(lambda trace: trace.summary_work.duration_us / trace.wall_us)
     else:
         excess_us = max(0, total_us(runs) - most_often(runs) * ordinary_us)
-    lost_us, count = excess_us + total_us(writing), most_often(runs + writing)
-    if count >= 2 and ledger.matters(lost_us, PLUMBING_US):
+    lost_us = excess_us + total_us(writing)
+    costliest = runs if excess_us > total_us(writing) else writing
+    if ledger.recurs(costliest) and ledger.matters(lost_us, PLUMBING_US):
         # A hook decides which runs make summaries. Without one, the line that asks for them does.
         hooks = [part for part in writing if part.kind == HOOK]
-        part = chief(hooks or (runs if excess_us > total_us(writing) else writing))
+        part = chief(hooks or costliest)
         source = part.source or ledger.log.source
         message = (
             f"Summaries take {ledger.amount(lost_us)}: "
-            f"{ledger.pace([part._replace(count=count, total_us=int(lost_us))])}, in {named(part.name, source)}."
+            f"{ledger.pace(costliest, lost_us)}, in {named(part.name, source)}."
         )
         yield Cause("summary_bound", message, _advice(_SUMMARY_ADVICE, ledger, part), source, lost_us, runs + writing)
 

@@ -49,15 +49,15 @@ class Ledger:
 
     def recurs(self, parts: Sequence[Part]) -> bool:
         """What happens once and briefly, such as a late import, is no fault of the loop."""
-        return most_often(parts) >= 2 or total_us(parts) >= _LEAST_ONE_OFF_US
+        return _count_of_largest(parts) >= 2 or total_us(parts) >= _LEAST_ONE_OFF_US
 
     def amount(self, lost_us: float) -> str:
         return f"{format_share(lost_us / self.log.loop_us)} of the loop"
 
-    def pace(self, parts: Sequence[Part]) -> str:
+    def pace(self, parts: Sequence[Part], lost_us: float | None = None) -> str:
         """How often the parts take time, and how much."""
-        count = max(1, most_often(parts))
-        each, period = format_us(total_us(parts) / count), round(self.steps / count)
+        count = max(1, _count_of_largest(parts))
+        each, period = format_us((lost_us or total_us(parts)) / count), round(self.steps / count)
         return f"{each} every {period:,} steps" if period > 1 else f"{each} a step"
 
     def displaced_us(self) -> float:
@@ -75,6 +75,11 @@ class Ledger:
 
 def most_often(parts: Iterable[Part]) -> int:
     return max((part.count for part in parts), default=0)
+
+
+def _count_of_largest(parts: Sequence[Part]) -> int:
+    """A hook that looks in on every step must not make its rare work seem frequent."""
+    return max(parts, key=lambda part: part.total_us).count if parts else 0
 
 
 def chief(parts: Sequence[Part]) -> Part:

@@ -118,6 +118,7 @@ HEALTHY = {
         part("evaluation", 320, count=3),
         history=tuple(Stretch(33, 340_000, 0, evaluation_us=us) for us in (300_000, 10_000, 10_000)),
     ),
+    "a hook's one slow call": log(steps(100), part("hook", 400, "Log.end", count=1), part("hook", 5, "Log.batch")),
     "a late import": log(steps(100), part("python", 400, count=1)),
     "a second session": log(steps(100), part("session_setup", 500, count=1), part("cold_runs", 90, count=1)),
     "a saver built once": log(steps(100), part("cold_runs", 300, count=1), growth=GraphGrowth(40, 1, LINE)),
@@ -138,6 +139,12 @@ HEALTHY = {
 @pytest.mark.parametrize("job", HEALTHY.values(), ids=list(HEALTHY))
 def test_a_healthy_job_has_no_finding(job):
     assert findings(job) == ()
+
+
+def test_a_hook_that_runs_each_step_does_not_make_rare_summaries_frequent():
+    hook = part("hook", 10, "SummarySaverHook.after_run", activity="summary")
+    (finding,) = findings(log(steps(95, count=95), steps(895, count=5, activity="summary"), hook))
+    assert "180.00 ms every 20 steps" in finding.message
 
 
 def test_the_largest_saving_comes_first_and_a_slow_start_last():
