@@ -6,9 +6,13 @@ Callers treat an error from here as a reason to stop profiling. TensorFlow is im
 
 from __future__ import annotations
 
+import enum
 import functools
+import linecache
+import re
 import sys
 import threading
+from types import CodeType
 from typing import Any, Callable, Iterator
 
 # A MonitoredSession runs a dictionary: its caller's fetches under this key, and each hook's under that hook.
@@ -83,14 +87,26 @@ def session_config(session: Any) -> Any:
 
 def calling_monitored_session() -> Any:
     """The object inside a MonitoredSession that is calling its hooks on this thread, or None."""
+    return _calling_object("monitored_session.py", "_call_hook_before_run")
+
+
+def _calling_object(file_name: str | tuple[str, ...], method: str) -> Any:
+    """The innermost `self` on this thread's stack, of those in that file that have that method."""
     frame: Any = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "_call_hook_before_run":
+    while frame is not None:
+        if frame.f_code.co_filename.endswith(file_name) and hasattr(frame.f_locals.get("self"), method):
+            return frame.f_locals["self"]
         frame = frame.f_back
-    return frame and frame.f_locals["self"]
+    return None
 
 
 def hooks_of(monitored: Any) -> list[Any]:
     return monitored._hooks
+
+
+def replace_hooks(monitored: Any, hooks: list[Any]) -> None:
+    """For this session only. The list that it had also serves `end`, and any session that recovers from it."""
+    monitored._hooks = hooks
 
 
 def on_service_thread() -> bool:
@@ -145,17 +161,17 @@ def patch_graph_calls(around: Callable[..., Any]) -> Patch:
     return Patch(sys.modules[f"{_FUNCTIONS}.concrete_function"].ConcreteFunction, "_call_flat", around)
 
 
-def function_being_traced() -> Any:
-    """As a trace starts: the `tf.function` that eager code called, unless this call has traced already. Or None."""
+def function_being_traced() -> tuple[Any, bool]:
+    """As a trace starts: the `tf.function` that eager code called, or None; and whether this call has traced already."""
     import tensorflow as tf
 
     frame: Any = sys._getframe() if tf.executing_eagerly() else None
     while frame is not None:
         if frame.f_code.co_name == "__call__" and frame.f_globals["__name__"] == f"{_FUNCTIONS}.polymorphic_function":
             function = frame.f_locals["self"]
-            return function if function.experimental_get_tracing_count() == frame.f_locals["tracing_count"] else None
+            return function, function.experimental_get_tracing_count() != frame.f_locals["tracing_count"]
         frame = frame.f_back
-    return None
+    return None, False
 
 
 def traces_of(function: Any) -> list[Any]:
@@ -213,6 +229,82 @@ def is_compiled(concrete: Any) -> bool:
 def accept_tensor_logs(callback: Any) -> None:
     """Keras 2 would otherwise turn each batch's logs into NumPy for this callback, which waits for the device."""
     callback._supports_tf_logs = True
+
+
+def calling_callbacks() -> list[Any]:
+    """The list of callbacks that Keras is calling on this thread."""
+    owner = _calling_object(("callbacks.py", "callback_list.py"), "callbacks")
+    return [] if owner is None else owner.callbacks
+
+
+# Where the job's time goes
+
+_PYTHON = "tensorflow.python."
+_KERAS_MODULES = ("keras", "tf_keras", _PYTHON + "keras.engine.training")
+# Module, class and methods. Each version has only some of them.
+SAVING_METHODS = [
+    (_PYTHON + "training.saver", "Saver", "save"),
+    (_PYTHON + "training.basic_session_run_hooks", "CheckpointSaverHook", "_save"),
+    (_PYTHON + "checkpoint.checkpoint", "Checkpoint", "save write"),
+    (_PYTHON + "checkpoint.checkpoint_management", "CheckpointManager", "save"),
+    (_PYTHON + "training.tracking.util", "Checkpoint", "save write"),  # Up to 2.9, as is the next.
+    (_PYTHON + "training.checkpoint_management", "CheckpointManager", "save"),
+    *((module, "Model", "save save_weights") for module in _KERAS_MODULES),
+]
+EVALUATING_METHODS = [
+    ("tensorflow_estimator.python.estimator.estimator", "Estimator", "evaluate"),
+    *((module, "Model", "evaluate predict") for module in _KERAS_MODULES),
+]
+
+
+def imported_methods(methods: list[tuple[str, str, str]]) -> Iterator[tuple[type, str]]:
+    for module, class_name, names in methods:
+        owner = getattr(sys.modules.get(module), class_name, None)
+        yield from ((owner, name) for name in names.split() if owner is not None and hasattr(owner, name))
+
+
+class Doing(enum.IntEnum):
+    """What a frame of TensorFlow or Keras is doing. Where a stack holds several, the first of these counts."""
+
+    PROFILING = enum.auto()  # Our own code.
+    TRACING = enum.auto()
+    INPUT = enum.auto()
+    SUMMARIES = enum.auto()
+    WAITING = enum.auto()  # For a tensor's value.
+    CONVERTING = enum.auto()
+    LOOP = enum.auto()  # The loop of `fit` or an Estimator, or a MonitoredSession around its run.
+    CALL = enum.auto()  # Of a session or a function.
+    LAYERS = enum.auto()
+    OPS = enum.auto()
+    OTHER = enum.auto()
+
+
+# Each is searched for in "file:function".
+_DOING = {
+    Doing.TRACING: r"/func_graph.py:func_graph_from_py_func$",
+    Doing.INPUT: r"/python/(data/|distribute/input_lib)",
+    Doing.SUMMARIES: r"/python/(summary/|ops/summary_ops_v2)|/tensorboard/",
+    Doing.WAITING: r"/framework/ops.py:_numpy$",
+    Doing.CONVERTING: r"/constant_op.py:convert_to_eager_tensor$",
+    Doing.LOOP: r"/(training/monitored_session|python/estimator/estimator).py:|keras/.*:fit$",
+    Doing.CALL: r"/python/(client/session.py|eager/(polymorphic_function/|(def_)?function.py))",
+    Doing.LAYERS: r"keras/(src/)?(layers/|engine/base_layer)",
+    Doing.OPS: r"/python/(ops/(?!weak_tensor)|eager/backprop)|keras/(src/)?(optimizer|losses|metrics|ops/)",
+    Doing.OTHER: r"/(tensorflow(_core|_estimator)?|(tf_)?keras)/",
+}
+
+
+def doing_in(code: CodeType, line: int) -> Doing | None:
+    return _doing_in(code.co_filename, code.co_name, line if code.co_name == "_run" else 0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _doing_in(filename: str, function: str, line: int) -> Doing | None:
+    # `Session._run` converts feeds in line.
+    if filename.endswith("session.py") and "asarray" in linecache.getline(filename, line or 0):
+        return Doing.CONVERTING
+    where = filename.replace("\\", "/") + ":" + function
+    return next((doing for doing, pattern in _DOING.items() if re.search(pattern, where)), None)
 
 
 # The profiler

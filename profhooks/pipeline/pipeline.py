@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections import deque
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
@@ -32,6 +33,16 @@ class _Barrier(NamedTuple):
 class _Queued(NamedTuple):
     record: object
     size_bytes: int | None = None  # None for a record that is never skipped, and so takes no room.
+
+
+class _Writers:
+    """The threads of all pipelines. They compete with training for the GIL, and the job log charges us for that."""
+
+    busy = 0
+    cpu_secs = 0.0
+
+
+writers = _Writers()
 
 
 class Pipeline:
@@ -116,10 +127,14 @@ class Pipeline:
 
     def _drain(self) -> None:
         while True:
+            writers.busy += 1
+            start_secs = time.thread_time()
             try:
                 self._deliver(self._queue[0].record)
             except Exception as error:
                 self._warn_once.fault(error, f"so a {self._noun} is lost")
+            writers.cpu_secs += time.thread_time() - start_secs
+            writers.busy -= 1
             with self._lock:
                 self._queue.popleft()
                 if not self._queue:

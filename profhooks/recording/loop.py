@@ -67,7 +67,7 @@ class Loop:
         self._lock = threading.Lock()
         self._train_ops: list[TrainOp] = []
         self._warm_runs = 0
-        recorder.start_loop()
+        self.job = recorder.start_loop()
         exit.unfinished[self.finish] = None
 
     def add_train_op(
@@ -103,6 +103,10 @@ class Loop:
             return None
         train_op.trace_start_secs = now_secs
         return step
+
+    @property
+    def may_trace_stalls(self) -> bool:
+        return self._is_active and not self._recorder.is_spent and not self._recorder.options["at_steps"]
 
     def _is_bookkeeping(self, train_op: TrainOp) -> bool:
         """Whether it only serves another train op: as a check of the step, a decay of the rate or an input thread."""
@@ -153,7 +157,8 @@ class Loop:
         if self.finish not in exit.unfinished:
             return
         del exit.unfinished[self.finish]
-        self._recorder.end_loop(self._why_untraced() if explain and self._is_active else None, self.counter.runs)
+        why_untraced = self._why_untraced() if explain and self._is_active else None
+        self._recorder.end_loop(self.job, why_untraced, self.counter.runs)
         for train_op in self._train_ops if self._is_active else ():
             info = self._run_info(train_op)
             if info.examples_per_sec is not None and not self._is_bookkeeping(train_op):

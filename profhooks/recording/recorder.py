@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from typing import Iterable, Optional, cast
+from typing import Callable, Iterable, Optional, cast
 
 from profhooks import files
 from profhooks.log import WarnOnce, logger
 from profhooks.options import Options
 from profhooks.pipeline.pipeline import Pipeline
 from profhooks.pipeline.retention import Retention
+from profhooks.recording.job.job import Job
+from profhooks.recording.job.open_jobs import close_job, job_for
 from profhooks.scheduling.triggers import Triggers
 from profhooks.sinks.base import AnySink, checked_sinks
 from profhooks.sinks.by_name import STANDARD_NAMES, make_sinks
 from profhooks.sinks.closing_summary import ClosingSummary
+from profhooks.sinks.html_report import HtmlReportSink
+from profhooks.sinks.job_log import JobLogSink
 from profhooks.sinks.out_of_memory import OutOfMemorySink
+from profhooks.sinks.run_metadata import RunMetadataSink
 from profhooks.sinks.speed_log import log_speed
+from profhooks.sinks.summary import SummarySink
 from profhooks.storage.store import TRIGGER_FILE_NAME
+from profhooks.trace.job_log import JobLog
 from profhooks.trace.records import OutOfMemory, TrainingEnded
 from profhooks.trace.trace import Trace
 from profhooks.units import plural
@@ -26,20 +33,26 @@ from profhooks.units import plural
 class Recorder:
     """Holds the options, the pipeline and the count of traces. It serves any number of loops, also at once."""
 
-    def __init__(
-        self, output_dir: str | None, sinks: list[AnySink], options: Options, log_summary: bool = True
-    ) -> None:
+    def __init__(self, output_dir: str | None, sinks: list[AnySink], options: Options, whole_job: bool = True) -> None:
+        """Without `whole_job` there are traces alone: no job log, and no closing summary."""
         self.options = options
         self.warn_once = WarnOnce()
-        self._arguments = (output_dir, sinks, options, log_summary)
+        self._arguments = (output_dir, sinks, options, whole_job)
         self._local_dir = output_dir if output_dir and not files.is_remote(output_dir) else None
         trigger_file = options["trigger_file"] or (self._local_dir and files.join(self._local_dir, TRIGGER_FILE_NAME))
         self.triggers = Triggers(trigger_file, cast(Optional[int], options["trigger_signal"]))
         out_of_memory = OutOfMemorySink(output_dir)
-        summary = [ClosingSummary(output_dir)] if output_dir and log_summary else []
+        summary = [ClosingSummary(output_dir)] if output_dir and whole_job else []
         limits = options["keep_last"], cast(Optional[int], options["keep_bytes"])
+        # Sinks alone name no folder, but the log belongs beside the raw traces.
+        log_dir = output_dir or next((sink.output_dir for sink in sinks if isinstance(sink, RunMetadataSink)), None)
+        log_sinks: list[Callable[[JobLog], object]] = [JobLogSink(log_dir)] if log_dir else []
+        log_sinks += [sink for sink in sinks if isinstance(sink, (SummarySink, HtmlReportSink))] + summary
+        self._job_key = (log_dir or object()) if log_sinks and whole_job else None
+        self._job = job_for(self._job_key)
         self.pipeline = Pipeline(
             {
+                JobLog: log_sinks,
                 Trace: [log_speed, out_of_memory, *sinks, *summary],
                 OutOfMemory: [out_of_memory],
                 TrainingEnded: [out_of_memory, *summary],
@@ -101,17 +114,21 @@ class Recorder:
             self.pipeline.submit(failure)
             self.pipeline.flush()
 
-    def start_loop(self) -> None:
+    def start_loop(self) -> Job:
+        """Gives the job to time the loop in. Follow it with `end_loop`."""
         with self._lock:
             self._open_loops += 1
+            job = self._job = job_for(None if self.pipeline.is_closed else self._job_key)
+            job.start_loop(self.pipeline.submit, self.options["batch_size"])
         if self.pipeline.is_closed:
             self.warn_once("closed", "This profiler was closed, so it traces nothing. Build a new one.")
         elif self._local_dir:
             # So that the trigger file can be touched. The sinks report a folder that cannot be made.
             with contextlib.suppress(OSError):
                 files.make_folder(self._local_dir)
+        return job
 
-    def end_loop(self, why_untraced: str | None, runs: int) -> None:
+    def end_loop(self, job: Job, why_untraced: str | None, runs: int) -> None:
         """Waits for the sinks. `why_untraced` is logged if no loop is left open and nothing was ever traced."""
         with self._lock:
             self._open_loops -= 1
@@ -119,11 +136,14 @@ class Recorder:
             skipped, self._skipped = self._skipped, 0
             # Of loops that overlap, the one that ran longest has the most to tell.
             self._why_untraced = max(self._why_untraced, (runs, why_untraced or ""))
+        if is_last and not self.pipeline.is_closed:
+            job.publish()
+            self.pipeline.submit(TrainingEnded())
+        job.end_loop()
         if self.pipeline.is_closed:
             return
-        if is_last:
-            self.pipeline.submit(TrainingEnded())
-        self.pipeline.flush()
+        with job.our_work():
+            self.pipeline.flush()
         if skipped:
             logger.info("Skipped %s while the queue to the sinks was full.", plural(skipped, "due trace"))
         if is_last:
@@ -134,6 +154,9 @@ class Recorder:
     def close(self) -> None:
         self.triggers.close()
         if self._open_loops and not self.pipeline.is_closed:
+            self._job.publish()
             self.pipeline.submit(TrainingEnded())
             self.pipeline.flush()
+        if self._job.open_loops <= self._open_loops:  # Otherwise another profiler still uses it.
+            close_job(self._job)
         self.pipeline.close()

@@ -142,11 +142,11 @@ def describe(graph: Any) -> GraphInfo:
         return _described[graph][1]
 
 
+def users_source(op: Any) -> str | None:
+    """The user's line that made a live op."""
+    return next((f"{filename}:{line}" for filename, line in op_frames(op) if is_users_file(filename)), None)
+
+
 def _source_lines(graph: Any) -> dict[str, str]:
-    sources = {}
-    for op in graph.get_operations():
-        for filename, line in op_frames(op):
-            if is_users_file(filename):
-                sources[op.name] = f"{filename}:{line}"
-                break
-    return sources
+    sources = ((op.name, users_source(op)) for op in graph.get_operations())
+    return {name: source for name, source in sources if source}

@@ -1,13 +1,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import TYPE_CHECKING, Iterable, Iterator
 
 import tensorflow as tf
 
 from profhooks import files, tf_internals
 from profhooks.options import Options, takes_options
+from profhooks.recording.function.timing import FunctionTiming
 from profhooks.recording.function.tracer import FunctionTracer, function_recorder
+from profhooks.recording.job.job import Job
+from profhooks.recording.job.timed_hooks import TimedHook
 from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import AnySink
 
@@ -20,12 +24,14 @@ class _Callback(tf.keras.callbacks.Callback):
         super().__init__()
         self._recorder = recorder
         tf_internals.accept_tensor_logs(self)
+        self._timed = contextlib.ExitStack()
         self._loops: dict[str, FunctionTracer] = {}
         self._first_steps = {"train": 0, "test": 0, "predict": 0}
         self._batches = dict(self._first_steps)
         self._batches_done = dict(self._first_steps)
 
     def end_loops(self, failure: BaseException | None = None) -> None:
+        self._timed.close()
         for mode in reversed(list(self._loops)):
             if failure is not None:
                 self._loops[mode].end(failure=failure)
@@ -42,9 +48,22 @@ class _Callback(tf.keras.callbacks.Callback):
         else:
             self._first_steps[mode] = 0
             self._loops[mode] = FunctionTracer(
-                self._recorder, mode, lambda: self._first_steps[mode] + self._batches[mode]
+                self._recorder,
+                mode,
+                lambda: self._first_steps[mode] + self._batches[mode],
+                trains=mode == "train",
+                interface="keras",
+                is_eager=bool(getattr(self.model, "run_eagerly", False)) or tf.config.functions_run_eagerly(),
             )
+            if mode == "train":
+                self._time_callbacks(self._loops[mode].timing)
         self._batches_done[mode] = 0
+
+    def _time_callbacks(self, timing: FunctionTiming) -> None:
+        try:
+            self._timed.enter_context(_timed_callbacks(timing))
+        except Exception as error:
+            self._recorder.warn_once.fault(error, "so callbacks are not timed")
 
     def _end_loop(self, mode: str) -> None:
         if mode == "train" or "train" not in self._loops:
@@ -102,6 +121,32 @@ class _Callback(tf.keras.callbacks.Callback):
 
     def on_predict_end(self, logs: object = None) -> None:
         self._end_loop("predict")
+
+
+class _StepEnd(tf.keras.callbacks.Callback):
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self._job = job
+
+    def on_train_batch_end(self, batch: int, logs: object = None) -> None:
+        self._job.end_step()
+
+
+@contextlib.contextmanager
+def _timed_callbacks(timing: FunctionTiming) -> Iterator[None]:
+    """Times the callbacks of the `fit` that is starting, and ends each step after the last of them."""
+    callbacks = tf_internals.calling_callbacks()
+    given, job = list(callbacks), timing.job
+    methods = "on_train_batch_begin", "on_train_batch_end", "on_epoch_begin", "on_epoch_end"
+    timed = functools.partial(TimedHook, tf.keras.callbacks.Callback, methods, job, timing.origin)
+    if callbacks and job.thread_id is not None:
+        callbacks[:] = [each if isinstance(each, (_Callback, _StepEnd)) else timed(each) for each in given]
+        callbacks.append(_StepEnd(job))
+        timing.ends_steps = False
+    try:
+        yield
+    finally:
+        callbacks[:] = given
 
 
 @takes_options

@@ -91,7 +91,8 @@ class _Watcher:
 
     def _trace(self, trace: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         outer = getattr(self._thread, "call", None)
-        function = None if outer else self.guarded(tf_internals.function_being_traced)
+        # A function that makes variables is traced twice in its first call.
+        function, is_second = (not outer and self.guarded(tf_internals.function_being_traced)) or (None, False)
         call = outer if function is None else self.guarded(describe_call, function)
         self._thread.call = call
         try:
@@ -99,10 +100,10 @@ class _Watcher:
         finally:
             self._thread.call = outer
         if call:
-            self.guarded(self._note_trace, call, function, concrete)
+            self.guarded(self._note_trace, call, function, concrete, is_second)
         return concrete
 
-    def _note_trace(self, call: Retrace, function: Any, concrete: Any) -> None:
+    def _note_trace(self, call: Retrace, function: Any, concrete: Any, is_second: bool) -> None:
         """`function` is None for a trace inside that of another function."""
         if tf_internals.is_compiled(concrete):
             compiled = _Compiled(call._replace(is_compile=True))
@@ -110,7 +111,7 @@ class _Watcher:
             if function is not None and not all(value.shape.is_fully_defined() for value in concrete.inputs):
                 compiled.shape_hashes = set()
                 self._call_patch = self._call_patch or tf_internals.patch_graph_calls(self._call)
-        if function is None:
+        if function is None or is_second:
             return
         earlier = tf_internals.traces_of(function)[-_COMPARED_TRACES:]
         if earlier:

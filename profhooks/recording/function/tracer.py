@@ -9,7 +9,8 @@ import tensorflow as tf
 from profhooks import files
 from profhooks.log import logger
 from profhooks.options import OPTIONS, make_options
-from profhooks.recording.function.profiler import Profiler
+from profhooks.recording.function.profiler import Profile, Profiler
+from profhooks.recording.function.timing import FunctionTiming
 from profhooks.recording.loop import Loop
 from profhooks.recording.process import clock
 from profhooks.recording.recorder import Recorder
@@ -44,14 +45,24 @@ class FunctionTracer:
     # The one that has the profiler running. Keras tells callbacks of no error, so it may be left so.
     _profiling: FunctionTracer | None = None
 
-    def __init__(self, recorder: Recorder, name: str, read_step: Callable[[], int | None] | None) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        name: str,
+        read_step: Callable[[], int | None] | None,
+        trains: bool = True,
+        interface: str = "function",
+        is_eager: bool = False,
+    ) -> None:
         self._recorder = recorder
         self._loop = Loop(recorder, read_step)
         self._train_op = self._loop.add_train_op((name,))
+        self.timing = FunctionTiming(self._loop.job, interface, name, trains, is_eager)
         self._is_on = True
         self._is_cold = True
         self._start_secs = 0.0
-        self._running: tuple[Profiler, int] | None = None  # With the step that it traces.
+        self._running: Profiler | None = None
+        self._traced_step: int | None = None  # None too while the profiler only waits for a stall.
         self._failed_tries = 0  # In a row.
         self._rest_until_run = 0
 
@@ -66,60 +77,75 @@ class FunctionTracer:
 
     def begin(self) -> None:
         self._start_secs = now_secs = clock()
+        if not self._is_on:
+            return
         try:
             must_wait = self._is_cold or self.runs < self._rest_until_run
-            step = self._loop.step_to_trace(self._train_op, must_wait, now_secs) if self._is_on else None
-            if step is not None:
-                self._start_profiler(step)
+            self._traced_step = self._loop.step_to_trace(self._train_op, must_wait, now_secs)
+            if self._traced_step is not None or (self.timing.expects_stall and self._loop.may_trace_stalls):
+                with self._loop.job.our_work():
+                    self._start_profiler()
+            self.timing.start_step()
         except Exception as error:
             self._switch_off(error)
 
     def end(self, steps: int = 1, failure: BaseException | None = None) -> None:
         try:
+            self.timing.stop_step()
+            profile = None
             if self._running is not None:
                 self._train_op.timer.skip()
-                self._stop_profiler(*self._running, keep=failure is None)
+                with self._loop.job.our_work():
+                    profile = self._stop_profiler(self._running, self._traced_step, keep=failure is None)
             elif failure is None and not self._is_cold:
                 self._loop.time_untraced(self._train_op, self._start_secs, clock(), steps)
             if failure is None:
                 self._is_cold = False
+                self.timing.note_step(steps, self._loop.counter.first_step, profile)
             elif isinstance(failure, tf.errors.ResourceExhaustedError):
                 self._loop.report_out_of_memory(failure.message, None)
         except Exception as error:
             self._switch_off(error)
 
     def finish(self) -> None:
+        is_inside_step = self.timing.finish()
         if FunctionTracer._profiling is self:
             self.abandon_running()
         self._loop.finish(explain=self._is_on and self._failed_tries < _TRIES)
+        if is_inside_step:  # Nobody knows when it failed, so the log cannot go on.
+            self._loop.job.close()
 
     def _switch_off(self, error: Exception) -> None:
         self._is_on = False
         self._recorder.warn_once.fault(error)
 
-    def _start_profiler(self, step: int) -> None:
+    def _start_profiler(self) -> None:
         try:
-            self._running = Profiler(), step
+            self._running = Profiler()
         except tf.errors.OpError as error:
-            self._recorder.cancel_trace()
+            if self._traced_step is not None:
+                self._recorder.cancel_trace()
             self._recorder.warn_once(
                 "busy", f"Due traces are skipped while another profiler is running: {error.message}"
             )
         else:
             FunctionTracer._profiling = self
 
-    def _stop_profiler(self, profiler: Profiler, step: int, keep: bool) -> None:
+    def _stop_profiler(self, profiler: Profiler, step: int | None, keep: bool) -> Profile | None:
         FunctionTracer._profiling = self._running = None
         if not keep:
             profiler.discard()
-            self._try_again("failed")
-            return
+            if step is not None:
+                self._try_again("failed")
+            return None
         profile = profiler.stop()
-        if profile.is_cold:
+        if step is not None and profile.is_cold:
             self._try_again("traced a tf.function or made XLA compile one, which an ordinary step does not")
-            return
-        self._failed_tries = 0
-        self._loop.submit(self._train_op, Trace.from_xplane(profile.data, step), profile.run_secs, len(profile.data))
+        elif step is not None:
+            self._failed_tries = 0
+            trace = Trace.from_xplane(profile.data, step)
+            self._loop.submit(self._train_op, trace, profile.run_secs, len(profile.data))
+        return profile
 
     def _try_again(self, reason: str) -> None:
         self._failed_tries += 1

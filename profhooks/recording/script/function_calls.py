@@ -118,7 +118,7 @@ class FunctionCalls:
         if self._tracer:
             self._tracer.finish()
         has_ended = 1
-        self._tracer = FunctionTracer(self._recorder, step.name, lambda: step.calls - has_ended)
+        self._tracer = FunctionTracer(self._recorder, step.name, lambda: step.calls - has_ended, step.trains)
         # Its graph showed it to be the step only after the call, which still counts.
         self._tracer.begin()
         self._tracer.end()

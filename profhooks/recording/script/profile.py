@@ -24,7 +24,7 @@ class ScriptProfile:
         self._process_id = os.getpid()
         self._without_function_calls: Callable[[], ContextManager[None]] = contextlib.nullcontext
         # Held open, so that the summary and any "nothing traced" come once, at exit.
-        self._recorder.start_loop()
+        self._job = self._recorder.start_loop()
         after_import("tensorflow", functools.partial(self._guarded, self._patch_tensorflow))
         for keras in ("keras", "tf_keras"):
             after_import(keras, functools.partial(self._guarded, self._patch_keras))
@@ -35,6 +35,7 @@ class ScriptProfile:
         exit.finish_loops()
         self._patches.close()
         self._recorder.end_loop(
+            self._job,
             "no session, Keras fit() or tf.function ran a step. For a loop of eager ops, add profhooks.StepTracer.",
             runs=0,
         )

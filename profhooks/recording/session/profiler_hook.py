@@ -65,7 +65,7 @@ class ProfilerHook(TraceHook):
             options = make_options({"every_n_secs": number_above("save_secs", save_secs)})
         timelines = _TimelineSink(output_dir or ".", show_dataflow=show_dataflow, show_memory=show_memory)
         self._events = _SharedWriterSink(str(output_dir or "."))
-        self._use(Recorder(timelines.output_dir, [timelines, self._events], options, log_summary=False))
+        self._use(Recorder(timelines.output_dir, [timelines, self._events], options, whole_job=False))
 
     def _new_observer(self, session: tf.compat.v1.Session) -> SessionTracer:
         try:

@@ -9,6 +9,9 @@ from typing import Hashable, NamedTuple
 
 import tensorflow as tf
 
+from profhooks.recording.job.job import Origin
+from profhooks.recording.job.stacks import Caller, is_called_from
+from profhooks.recording.job.stopwatch import Label
 from profhooks.recording.loop import Loop, TrainOp
 from profhooks.recording.process import clock
 from profhooks.recording.recorder import Recorder
@@ -16,8 +19,10 @@ from profhooks.recording.session import fetches as fetching
 from profhooks.recording.session.global_step import GlobalStep
 from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
 from profhooks.recording.session.purpose import Purpose, main_names, purpose_of
+from profhooks.recording.session.timing import SessionTiming, TimedFetches
 from profhooks.recording.session.trace_level import safe_trace_level
 from profhooks.trace.graph import describe_or_warn
+from profhooks.trace.job_log import COLD_RUNS
 from profhooks.trace.trace import Trace
 
 # A program that builds new ops for each run must not grow our tables without end.
@@ -28,8 +33,7 @@ class _Executor(NamedTuple):
     """TensorFlow builds one for each set of fetches and feeds, in a first run that is cold."""
 
     train_op: TrainOp | None  # None if it only initialises, saves or reads, or is an input thread's.
-    purpose: Purpose  # Of the caller's fetches.
-    has_summaries: bool  # With the hooks' fetches too.
+    timed: TimedFetches
     names: tuple[str, ...]  # Of the caller's fetches.
     work_names: frozenset[str]  # Of all that is computed, for the hooks too.
     fetches: object  # Kept alive, since the key is made of their ids.
@@ -43,9 +47,12 @@ class SessionTracer(Observer):
         self._recorder = recorder
         self._from_first_step = from_first_step
         self._global_step = GlobalStep(session)
+        self._origin = Origin("estimator" if is_called_from("tensorflow_estimator") else "session", Caller())
         self._loop: Loop | None = None
+        self._timing: SessionTiming | None = None
         self._train_ops: dict[frozenset[str], TrainOp] = {}
         self._executors: dict[Hashable, _Executor] = {}
+        self._side_runs: dict[Hashable, object] = {}
         self._first_run_lock = threading.Lock()
         self._trace_options: tf.compat.v1.RunOptions | None = None
         wants_tensors = recorder.options["report_tensors_on_oom"]
@@ -53,35 +60,66 @@ class SessionTracer(Observer):
         self._is_recovering = False
 
     def before_run(self, run: Run) -> AfterRun:
-        if not run.may_be_step:
-            return self._note_failure
         key = fetching.key_of([*run.feeds, run.all_fetches] if run.feeds else run.all_fetches)
+        if not run.may_be_step:
+            return self._before_side_run(key, run)
         executor = self._executors.get(key)
         is_cold = executor is None
         executor = executor or self._add_executor(key, run)
-        train_op = executor.train_op
-        if train_op is None:
+        train_op, loop, timing = executor.train_op, self._loop, self._timing
+        if loop is None or timing is None:
             return self._note_failure
-        loop = self._started_loop()
-        if run.options is not None:
-            self._global_step.timeout_ms = run.options.timeout_in_ms
-        train_op.recent_fetches.add(executor.work_names)
-        step = loop.step_to_trace(train_op, is_cold, clock())
-        run.added_options = self._untraced_options if step is None else self._options_to_trace()
-        return functools.partial(self._after_step, loop, train_op, executor, step, is_cold)
+        # First, since reading the global step may be what extends a graph that has grown.
+        outer = timing.start_run(executor.timed, run, is_cold)
+        step = None
+        if train_op is not None:
+            if run.options is not None:
+                self._global_step.timeout_ms = run.options.timeout_in_ms
+            train_op.recent_fetches.add(executor.work_names)
+            step = loop.step_to_trace(train_op, is_cold, clock())
+            run.added_options = self._untraced_options if step is None else self._options_to_trace()
+        if outer is not None and timing.expects_stall and loop.may_trace_stalls:
+            run.added_options = self._options_to_trace()
+        return functools.partial(self._after_run, loop, timing, executor, step, is_cold, outer)
 
-    def _after_step(
-        self, loop: Loop, train_op: TrainOp, executor: _Executor, step: int | None, is_cold: bool, run: Run
+    def _before_side_run(self, key: Hashable, run: Run) -> AfterRun:
+        """A hook answers for its own runs, but not for the first of each, in which the graph is optimised."""
+        if key in self._side_runs or len(self._side_runs) >= _MOST_EXECUTORS or self._loop is None:
+            return self._note_failure
+        self._side_runs[key] = run.all_fetches
+        job = self._loop.job
+        outer = job.enter(job.label(COLD_RUNS, "first run", job.watch.label.source))
+
+        def after_run(run: Run) -> None:
+            job.leave(outer)
+            self._note_failure(run)
+
+        return after_run
+
+    def _after_run(
+        self,
+        loop: Loop,
+        timing: SessionTiming,
+        executor: _Executor,
+        step: int | None,
+        is_cold: bool,
+        outer: Label | None,
+        run: Run,
     ) -> None:
+        if outer is not None:
+            timing.end_run(executor.timed, run, outer, loop.counter.first_step)
+        train_op = executor.train_op
         if run.error is not None:
-            if step is not None:
+            if train_op is not None and step is not None:
                 loop.retry(train_op)
             self._note_failure(run)
+        elif train_op is None:
+            return
         elif step is not None:
             train_op.timer.skip()
             trace = Trace.from_bytes(run.metadata, step, self._graph, tf.compat.v1.RunMetadata)
             loop.submit(train_op, trace, run.end_secs - run.start_secs, len(run.metadata), executor.names)
-        elif is_cold or (run.options is not None and run.options.trace_level):
+        elif is_cold or run.metadata or (run.options is not None and run.options.trace_level):
             train_op.timer.skip()
         else:
             loop.time_untraced(train_op, run.start_secs, run.end_secs)
@@ -102,6 +140,7 @@ class SessionTracer(Observer):
         if self._loop is None:
             read_step = self._global_step.read if self._global_step.exists() else None
             self._loop = Loop(self._recorder, read_step, self._from_first_step)
+            self._timing = SessionTiming(self._loop.job, self._graph, self._origin)
         return self._loop
 
     def _add_executor(self, key: Hashable, run: Run) -> _Executor:
@@ -118,8 +157,7 @@ class SessionTracer(Observer):
             )
             executor = self._executors[key] = _Executor(
                 train_op=None if purpose.is_housekeeping or is_input_thread else self._train_op_of(run, purpose, names),
-                purpose=purpose,
-                has_summaries=(purpose_of(run.all_fetches, graph) if run.has_hooks else purpose).has_summaries,
+                timed=TimedFetches(names, purpose, purpose_of(run.all_fetches, graph) if run.has_hooks else purpose),
                 names=names,
                 work_names=fetching.work_names(run.all_fetches, graph),
                 fetches=run.all_fetches,

@@ -1,0 +1,28 @@
+"""Says what a stalled run waited on, from a trace that was taken for that alone."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+from profhooks.analysis.time.symptoms import symptoms_of
+from profhooks.recording.job.job import Job
+from profhooks.recording.job.stopwatch import Label
+from profhooks.trace.trace import Trace
+
+
+def is_stall_due(job: Job) -> bool:
+    return job.sheet.stalls.next_step == job.sheet.steps
+
+
+def explain_stall(job: Job, label: Label, trace: Trace, source_of: Callable[[str], str | None]) -> None:
+    job.sheet.stalls.use_trace()
+    stall_us = job.sheet.usual_runs[label].stall_secs(job.watch.lap.secs[label]) * 1e6
+    if not stall_us or not trace.table.count:
+        return
+    symptoms = symptoms_of(trace)
+    suspects = [(op, symptoms.input_wait.duration_us) for op in symptoms.input_wait.ops[:1]] + list(symptoms.slowest)
+    op, total_us = max(suspects, key=lambda suspect: suspect[1], default=("", 0))
+    # Tracing slows a run too, so the op must account for most of the stall.
+    if total_us > stall_us / 2:
+        op_type = next(row.type for row in trace.table.rows if row.name == op)
+        job.sheet.stalls.explain(op, op_type, source_of(op))

@@ -1,0 +1,59 @@
+"""What the job log notes about a live graph, to explain a slow start, slow feeds or growth."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from profhooks.trace.graph import users_source
+from profhooks.trace.job_log import Constant, Feed
+
+_LEAST_CONSTANT_BYTES = 2**20
+_MOST_LISTED = 4
+
+
+def large_constants(graph: tf.Graph) -> tuple[Constant, ...]:
+    """By their shapes, since reading a constant copies it."""
+    sized = ((op, _bytes_of(op.outputs[0]) or 0) for op in graph.get_operations() if op.type == "Const")
+    large = [Constant(op.name, size, users_source(op)) for op, size in sized if size >= _LEAST_CONSTANT_BYTES]
+    return tuple(sorted(large, key=lambda constant: -constant.bytes)[:_MOST_LISTED])
+
+
+def feeds_of(feeds: Mapping[Any, Any] | None, graph: tf.Graph) -> tuple[Feed, ...]:
+    found = []
+    for key, value in (feeds or {}).items():
+        tensor = graph.as_graph_element(key) if isinstance(key, str) else key
+        if isinstance(tensor, tf.Tensor):
+            found.append(Feed(tensor.op.name, _form_of(value), tensor.dtype.base_dtype.name, _fed_bytes(tensor, value)))
+    return tuple(sorted(found, key=lambda feed: -(feed.bytes or 0))[:_MOST_LISTED])
+
+
+def newest_source(graph: tf.Graph) -> str | None:
+    return users_source(graph.get_operations()[-1])
+
+
+def source_of(graph: tf.Graph, op_name: str) -> str | None:
+    try:
+        return users_source(graph.get_operation_by_name(op_name))
+    except (KeyError, ValueError):  # The optimiser made it.
+        return None
+
+
+def _bytes_of(tensor: tf.Tensor) -> int | None:
+    elements = tensor.shape.num_elements()
+    return None if elements is None else elements * tensor.dtype.size
+
+
+def _form_of(value: object) -> str:
+    if not isinstance(value, np.ndarray):
+        return type(value).__name__
+    return f"{value.dtype.name} array" if value.flags.c_contiguous else f"strided {value.dtype.name} array"
+
+
+def _fed_bytes(tensor: tf.Tensor, value: Any) -> int | None:
+    elements = 1
+    while isinstance(value, (list, tuple)) and value:
+        elements, value = elements * len(value), value[0]
+    return None if tensor.dtype == tf.string else elements * int(getattr(value, "size", 1)) * tensor.dtype.size
