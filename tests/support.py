@@ -26,6 +26,10 @@ def real_traces():
     return Path(need(os.environ.get("PROFHOOKS_REAL_TRACES"), "PROFHOOKS_REAL_TRACES, a folder of recorded traces"))
 
 
+def real_profiles():
+    return Path(need(os.environ.get("PROFHOOKS_REAL_PROFILES"), "PROFHOOKS_REAL_PROFILES, a folder of real profiles"))
+
+
 def perfetto(path, sql=None):
     checker = need(os.environ.get("PROFHOOKS_PERFETTO_CHECK"), "PROFHOOKS_PERFETTO_CHECK, a Perfetto importer")
     result = subprocess.run([checker, str(path), *([sql] if sql else [])], capture_output=True, text=True)
