@@ -14,7 +14,9 @@ from profhooks import tf_internals
 
 
 def test_no_other_module_names_a_private_part_of_tensorflow():
-    private = re.compile(r"tensorflow\.python|\b(session|op|graph|model|callback|tf)\._[a-z]|setattr\((?!session, _)")
+    private = re.compile(
+        r"tensorflow\.python|\b(session|op|graph|model|callback|tf)\._[a-z]|setattr\((?!session, _|self, )"
+    )
     sources = {path.name: path.read_text() for path in (support.ROOT / "profhooks").rglob("*.py")}
     assert [name for name, text in sources.items() if private.search(text)] == ["tf_internals.py"]
 
@@ -116,6 +118,17 @@ def test_keras_2_still_reads_the_mark_for_tensor_logs():
     assert (set(vars(callback)) == set(before)) == ((2, 3) <= support.tensorflow_version() <= (2, 15))
 
 
+def test_saving_and_evaluating_methods_are_where_they_are_looked_for():
+    expected = {tf.train.Saver, tf2.train.Checkpoint, tf2.keras.Model}
+    if support.tensorflow_version() <= (2, 15):
+        expected.add(tf.estimator.Estimator)
+    owners = {
+        owner
+        for owner, _ in tf_internals.imported_methods(tf_internals.SAVING_METHODS + tf_internals.EVALUATING_METHODS)
+    }
+    assert not {each for each in expected if owners.isdisjoint(each.__mro__)}
+
+
 def test_a_functions_nodes(graph):
     call = tf.function(lambda value: tf.sin(value), autograph=False)(tf.constant(1.0)).op
     assert "Sin" in {node.op for node in tf_internals.function_nodes(graph, call.get_attr("f").name)}
@@ -136,7 +149,7 @@ def test_tracing_and_calling_a_function():
     for patch in patches:
         patch.undo()
     (concrete,) = tf_internals.traces_of(function)
-    assert seen[0] is function and seen[1] is x and tf_internals.is_compiled(concrete)
+    assert seen[0] == (function, False) and seen[1] is x and tf_internals.is_compiled(concrete)
     assert tf_internals.argument_types(concrete)["x"].flatten() == [tf2.TensorSpec([2])]
     assert tf_internals.element_spec(tf2.data.DatasetSpec(tf2.TensorSpec([2]))) == tf2.TensorSpec([2])
 

@@ -1,0 +1,180 @@
+"""The arithmetic of the job log, on an invented clock."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from profhooks.recording.job.history import History
+from profhooks.recording.job.stacks import Place
+from profhooks.recording.job.stopwatch import BETWEEN, Label, Stopwatch
+from profhooks.recording.job.timesheet import StepRun, Timesheet
+from profhooks.tf_internals import Doing
+from profhooks.trace.job_log import Stretch
+
+TRAIN = Label("steps", "train", "train.py:9")
+SAVE = Label("checkpoint", "Saver.save", "train.py:12")
+HOOK = Label("hook", "Plot.after_run", "train.py:3")
+LOAD = Place("load", "data.py:52")
+
+
+class Loop:
+    def __init__(self):
+        self.now_secs = 100.0
+        self.watch, self.sheet = Stopwatch(self.now_secs), Timesheet()
+
+    def spend(self, label, ms, samples=()):
+        """`samples` share the time equally."""
+        self.watch.switch(label, self.now_secs)
+        self.now_secs += ms / 1000
+        for place in samples:
+            self.watch.add_sample(place, ms / 1000 / len(samples))
+
+    def step(self, ms, samples=(), trace_bytes=None, **keywords):
+        self.spend(TRAIN, ms, samples)
+        self.sheet.add(self.watch.end_lap(self.now_secs), StepRun(TRAIN, 1, trace_bytes), **keywords)
+
+    def ms_by_part(self, **keywords):
+        return {(part.kind, part.name): part.total_us / 1000 for part in self.sheet.loop.parts(**keywords)}
+
+
+def test_the_start_up_ends_with_the_first_step_and_the_loop_with_the_last():
+    loop = Loop()
+    loop.spend(BETWEEN, 700)
+    for _ in range(11):
+        loop.spend(HOOK, 2)
+        loop.step(10)
+        loop.spend(SAVE, 30)
+    assert sum(part.total_us for part in loop.sheet.startup.parts()) == 712_000
+    assert [(part.kind, part.count, part.total_us) for part in loop.sheet.loop.parts()] == [
+        ("checkpoint", 10, 300_000),
+        ("steps", 10, 100_000),
+        ("hook", 10, 20_000),
+    ]
+
+
+def test_samples_share_out_measured_time_by_function_and_name_the_heaviest_line():
+    loop = Loop()
+    for _ in range(5):
+        loop.spend(BETWEEN, 40, [LOAD, LOAD, Place("load", "data.py:50"), Place("log", "train.py:20")])
+        loop.step(10)
+    assert [(part.name, part.source, part.total_us) for part in loop.sheet.loop.parts() if part.kind == "python"] == [
+        ("load", "data.py:52", 120_000),
+        ("log", "train.py:20", 40_000),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "doing", "kind", "activity"),
+    [
+        (TRAIN, None, "python", ""),
+        (TRAIN, Doing.CONVERTING, "python", "feed"),
+        (TRAIN, Doing.CALL, "steps", ""),
+        (TRAIN, Doing.OPS, "steps", "ops"),
+        (BETWEEN, Doing.INPUT, "other_runs", "input"),
+        (BETWEEN, Doing.WAITING, "steps", "device_wait"),
+        (BETWEEN, Doing.TRACING, "cold_runs", "retracing"),
+    ],
+)
+def test_what_tensorflow_was_doing_decides_whose_time_it_is(label, doing, kind, activity):
+    loop = Loop()
+    for _ in range(3):
+        loop.spend(label, 50, [LOAD._replace(doing=doing)])
+        loop.step(0)
+    assert [(part.kind, part.activity, part.total_us) for part in loop.sheet.loop.parts()] == [
+        (kind, activity, 100_000)
+    ]
+
+
+def test_a_rare_pause_is_counted_by_the_steps_that_had_it():
+    loop = Loop()
+    for step in range(100):
+        if step % 20 == 10:
+            loop.spend(BETWEEN, 500, [LOAD])
+        loop.spend(BETWEEN, 1)
+        loop.step(10)
+    assert {part.name: part.count for part in loop.sheet.loop.parts()} == {"load": 5, "train": 99}
+
+
+def test_stalls_are_listed_beyond_the_usual_time_and_the_next_is_expected():
+    loop = Loop()
+    loop.sheet.first_step = 1000
+    for step in range(70):
+        loop.step(310 if step % 30 == 29 else 10)
+    stalls = loop.sheet.stalls
+    assert (stalls.record.count, stalls.record.total_us, stalls.record.steps) == (2, 600_000, (1029, 1059))
+    assert stalls.next_step == 89
+    assert sum(stretch.stall_us for stretch in loop.sheet.history.stretches()) == 600_000
+
+
+def test_the_users_own_pause_inside_a_step_is_no_stall():
+    loop = Loop()
+    for step in range(40):
+        loop.step(*((310, [LOAD]) if step == 30 else (10,)))
+    assert loop.sheet.stalls.record.count == 0
+
+
+def test_what_tracing_adds_is_ours_but_a_stall_in_a_traced_step_is_not():
+    loop = Loop()
+    for step in range(41):
+        loop.step({20: 25, 30: 1010}.get(step, 10), trace_bytes=0 if step in (20, 30) else None)
+    # 15 ms of the first trace, and of the second the most that so small a trace can cost, 30 ms.
+    assert loop.ms_by_part() == {("profiler", "profhooks"): 45, ("steps", "train"): 1370}
+    assert loop.sheet.stalls.record.steps == (30,)
+
+
+@pytest.mark.parametrize(("cpu_ms", "ours_ms"), [(1000, 50), (20, 20)])
+def test_time_lost_to_our_thread_is_ours_up_to_the_cpu_time_that_it_used(cpu_ms, ours_ms):
+    loop = Loop()
+    for step in range(31):
+        loop.step(15 if step > 20 else 10, is_disturbed=step > 20)
+    expected = {("profiler", "profhooks"): ours_ms, ("steps", "train"): 350 - ours_ms}
+    assert loop.ms_by_part(disturbing_secs=cpu_ms / 1000) == expected
+
+
+def test_the_time_before_a_new_sessions_first_step_is_set_up():
+    loop = Loop()
+    loop.step(10)
+    loop.spend(BETWEEN, 400)
+    loop.step(10, setup=Label("session_setup", "new session"))
+    assert loop.ms_by_part() == {("session_setup", "new session"): 400, ("steps", "train"): 10}
+
+
+places = st.builds(Place, st.sampled_from(["f", "g", None]), st.just("a.py:1"), st.sampled_from([None, *Doing]))
+pieces = st.tuples(st.sampled_from([BETWEEN, SAVE, HOOK]), st.integers(1, 900), st.lists(places, max_size=3))
+laps = st.tuples(st.lists(pieces, max_size=3), st.integers(1, 900), st.sampled_from([None, 1000]), st.booleans())
+
+
+@given(st.lists(laps, min_size=1, max_size=30), st.floats(0, 5))
+def test_parts_and_history_always_sum_to_the_clock(steps, disturbing_secs):
+    loop = Loop()
+    loop.step(5)
+    start_secs = loop.now_secs
+    for before, ms, trace_bytes, is_disturbed in steps:
+        for piece in before:
+            loop.spend(*piece)
+        loop.step(ms, trace_bytes=trace_bytes, is_disturbed=is_disturbed)
+    parts, loop_us = loop.sheet.loop.parts(disturbing_secs), (loop.now_secs - start_secs) * 1e6
+    assert sum(part.total_us for part in parts) == pytest.approx(loop_us, abs=len(parts))
+    assert min(part.total_us for part in parts) > 0
+    assert sum(stretch.total_us for stretch in loop.sheet.history.stretches()) == pytest.approx(loop_us, abs=len(steps))
+
+
+def test_a_long_job_keeps_its_totals_and_its_longest_step_in_bounded_room():
+    history = History()
+    for step in range(100_001):
+        history.checkpoint_secs += 2 if step == 77_777 else 0
+        history.add(1, 3 if step == 77_777 else 0.01)
+    stretches = history.stretches()
+    assert len(stretches) <= 1024
+    totals = Stretch(*map(sum, zip(*stretches)))
+    assert (totals.steps, totals.total_us, totals.checkpoint_us) == (100_001, 1_003_000_000, 2_000_000)
+    assert max(stretch.longest_us for stretch in stretches) == 3_000_000
+
+
+def test_ever_new_functions_do_not_grow_the_log():
+    loop = Loop()
+    for step in range(2000):
+        loop.spend(BETWEEN, 1, [Place(f"cell_{step}", f"notebook:{step}")])
+        loop.step(1)
+    parts = loop.sheet.loop.parts()
+    assert len(parts) < 30 and sum(part.total_us for part in parts) == pytest.approx(3_998_000, abs=30)
