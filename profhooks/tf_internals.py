@@ -162,7 +162,7 @@ def patch_graph_calls(around: Callable[..., Any]) -> Patch:
 
 
 def function_being_traced() -> tuple[Any, bool]:
-    """As a trace starts: the `tf.function` that eager code called, or None; and whether this call has traced already."""
+    """As a trace starts: the `tf.function` that eager code called, if any; and whether the call traced already."""
     import tensorflow as tf
 
     frame: Any = sys._getframe() if tf.executing_eagerly() else None

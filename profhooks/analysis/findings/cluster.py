@@ -37,7 +37,7 @@ def straggler(facts: Facts) -> Iterator[Diagnosis]:
         job = job_that_took(trace, facts.jobs)
         share = (1 - peer_us / own_us) * (job.share_of_loop(trace) if job else 1)
         source = trace.sources.get(op) if ops else None
-        finding = Finding("straggler", message, advice, ops, trace.step, group.task, None, source, share)
+        finding = Finding("straggler", message, advice, ops, trace.step, group.task, source=source, saving_share=share)
         yield Diagnosis(finding, View.ALL_STEPS, group.typical, job.log.id if job else None)
 
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
-class Finding(NamedTuple):
-    """Users get this tuple, so its fields keep their names and order."""
-
+class _FindingTuple(NamedTuple):
     kind: str
     message: str  # What was found, with its figures.
     advice: str  # What to try.
@@ -16,8 +14,29 @@ class Finding(NamedTuple):
     step: int | None = None  # A traced step that shows it.
     task: str | None = None
     bytes_per_step: float | None = None
+
+
+class Finding(_FindingTuple):
+    """Users may unpack its seven fields, so the rest are attributes only, as in `os.stat_result`."""
+
     source: str | None = None  # `file:line` in the user's code, where they would make the change.
     saving_share: float | None = None  # What removing the cause saves: of the loop, or with no job log of the step.
+
+    def __new__(
+        cls, *fields: Any, source: str | None = None, saving_share: float | None = None, **named: Any
+    ) -> Finding:
+        finding = super().__new__(cls, *fields, **named)
+        vars(finding).update(source=source, saving_share=saving_share)
+        return finding
+
+    def _asdict(self) -> dict[str, Any]:
+        return {**super()._asdict(), **vars(self)}
+
+    def _replace(self, **changes: Any) -> Finding:
+        return Finding(**{**self._asdict(), **changes})
+
+    def __repr__(self) -> str:
+        return f"Finding({', '.join(f'{name}={value!r}' for name, value in self._asdict().items())})"
 
 
 class View(enum.Enum):

@@ -111,5 +111,7 @@ def _diagnosis(cause: Cause, job: Job, is_one_of_many: bool) -> Diagnosis:
         speed = f"{1 / (1 - share):.1f} times" if share < 0.95 else "20 or more times"
         verb = "might, by a rough estimate," if cause.is_estimate else "would"
         message += f" Without it the job {verb} run {speed} as fast."
-    finding = Finding(cause.kind, message, cause.advice, cause.ops, None, job.log.task, None, cause.source, share)
+    finding = Finding(
+        cause.kind, message, cause.advice, cause.ops, task=job.log.task, source=cause.source, saving_share=share
+    )
     return Diagnosis(finding, View.JOB, None, job.log.id)

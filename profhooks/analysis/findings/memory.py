@@ -25,6 +25,8 @@ def memory_growth(facts: Facts) -> Iterator[Diagnosis]:
             "or ops added to the graph inside the loop (graph.finalize() exposes those)."
         )
         ops = (growth.op,) if growth.op else ()
-        finding = Finding("memory_growth", message, advice, ops, last_step, task, rate, growth.source, saving_share=0.0)
+        finding = Finding(
+            "memory_growth", message, advice, ops, last_step, task, rate, source=growth.source, saving_share=0.0
+        )
         traces = (index for index, step in enumerate(facts.symptoms) if (step.step, step.task) == (last_step, task))
         yield Diagnosis(finding, View.ALL_STEPS, next(traces, None))

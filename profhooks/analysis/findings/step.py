@@ -40,7 +40,7 @@ class _Loss(NamedTuple):
         message = f"{self.label}: {message}" if self.label else message
         source = next(filter(None, map(step.sources.get, ops)), job.log.source if job else None)
         share = min(1.0, self.lost_us / step.wall_us * self.share_of_loop + self.stalls_share)
-        finding = Finding(kind, message, advice, ops, step.step, step.task, None, source, share)
+        finding = Finding(kind, message, advice, ops, step.step, step.task, source=source, saving_share=share)
         return Diagnosis(finding, View.ONE_STEP, self.trace_index, job.log.id if job else None)
 
 

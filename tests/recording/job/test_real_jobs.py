@@ -199,7 +199,7 @@ def test_a_killed_job_with_no_trace_still_has_its_account(tmp_path):
         tf.disable_eager_execution()
         train_op, _ = support.tiny_model()
         session = tf.train.MonitoredTrainingSession(hooks=[profhooks.TraceHook(sys.argv[1], at_steps=[10**9])])
-        while sum(job.steps for path in glob.glob(sys.argv[1] + "/job-*.json") for job in profhooks.analyze_job(path)) < 5:
+        while not glob.glob(sys.argv[1] + "/job-*.json") or profhooks.analyze_job(sys.argv[1])[0].steps < 5:
             session.run(train_op)
             time.sleep(0.02)
         os.kill(os.getpid(), signal.SIGKILL)
