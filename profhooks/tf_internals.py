@@ -331,6 +331,42 @@ def is_profiler_free() -> bool:
     return True
 
 
+class _Level:
+    """TensorFlow ignores a tracer level that is a plain integer, but takes this."""
+
+    def __init__(self, level: int) -> None:
+        self._level = level
+
+    def __index__(self) -> int:
+        return self._level
+
+
+def start_profiler(folder: str, host_tracer_level: int) -> Callable[[bool], None]:
+    """Gives the function that stops it, and saves if told to. The user's `profiler.stop()` cannot. From 2.3."""
+    from tensorflow.python.profiler.internal import _pywrap_profiler
+
+    sessions = [_pywrap_profiler.ProfilerSession()]
+    sessions[0].start(folder, {"host_tracer_level": _Level(host_tracer_level)})
+
+    def stop(save: bool) -> None:
+        session = sessions.pop()  # It stops when it is deleted.
+        if save:
+            session.export_to_tb()
+
+    return stop
+
+
+def patch_profiler_starts(around: Callable[..., Any]) -> Patch:
+    """Each start of a profiler from Python, apart from those in this file, is one call of this."""
+    from tensorflow.python.profiler.internal import _pywrap_profiler
+
+    def start(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        is_ours = sys._getframe(2).f_globals is globals()
+        return original(*arguments, **keywords) if is_ours else around(original, *arguments, **keywords)
+
+    return Patch(_pywrap_profiler.ProfilerSession, "start", start)
+
+
 def cuda_version() -> str:
     """1.x only."""
     from tensorflow.python.platform import build_info

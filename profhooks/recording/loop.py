@@ -140,7 +140,9 @@ class Loop:
             train_op.timer.leave_out_tracing(clock() - train_op.trace_start_secs)
             rate, steps = train_op.timer.end_lap(info.batch_size)
             info = dataclasses.replace(info, examples_per_sec=rate, rate_steps=steps)
-        trace.info = dataclasses.replace(info, fetches=names or train_op.names, occasional_fetches=occasional)
+        trace.info = dataclasses.replace(
+            info, fetches=names or train_op.names, occasional_fetches=occasional, notes=trace.info.notes
+        )
         self._recorder.pipeline.submit(trace, size_bytes)
 
     def retry(self, train_op: TrainOp) -> None:

@@ -87,7 +87,7 @@ class Trace:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the source cannot tell about time."""
-        return self.table.notes if self.xplane else self.info.notes
+        return tuple(dict.fromkeys(self.table.notes + self.info.notes)) if self.xplane else self.info.notes
 
     @property
     def memory_notes(self) -> tuple[str, ...]:

@@ -15,10 +15,14 @@ from profhooks.recording.loop import Loop
 from profhooks.recording.process import clock
 from profhooks.recording.recorder import Recorder
 from profhooks.sinks.base import AnySink
-from profhooks.trace.trace import Trace
+from profhooks.trace.trace import RunInfo, Trace
 
 _TRIES = 3  # For one due trace.
 _LONGEST_REST_RUNS = 1000
+_OPS_MISSING = (
+    "Ops are missing: this TensorFlow ignored the tracer level, and so leaves out those that have proved cheap. "
+    "Trace one of the first steps to see them all."
+)
 
 
 def function_recorder(
@@ -139,11 +143,17 @@ class FunctionTracer:
                 self._try_again("failed")
             return None
         profile = profiler.stop()
-        if step is not None and profile.is_cold:
+        if profile is None:
+            if step is not None:
+                self._try_again("started another profiler, which has the right of way")
+        elif step is not None and profile.is_cold:
             self._try_again("traced a tf.function or made XLA compile one, which an ordinary step does not")
         elif step is not None:
             self._failed_tries = 0
             trace = Trace.from_xplane(profile.data, step)
+            if profile.lacks_cheap_ops:
+                trace.info = RunInfo(notes=(_OPS_MISSING,))
+                self._recorder.warn_once("level", _OPS_MISSING)
             self._loop.submit(self._train_op, trace, profile.run_secs, len(profile.data))
         return profile
 
