@@ -41,7 +41,7 @@ def waits_for_input(name: str, op_type: str) -> bool:
 
 
 def phase_of(name: str, op_type: str) -> str:
-    if waits_for_input(name, op_type):
+    if waits_for_input(name, op_type) or name.startswith("tf.data/"):
         return INPUT
     if is_update_type(op_type) or "/update_" in name:
         return UPDATE

@@ -19,7 +19,7 @@ from profhooks.storage.formats import NotATrace
 from profhooks.storage.job_logs import read_job_logs
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace, TraceError
-from profhooks.trace.xplane.profile import is_xplane, split_steps
+from profhooks.trace.xplane.profile import UnusableProfile, is_xplane, split_steps
 from profhooks.units import format_bytes, printable
 
 # For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
@@ -131,9 +131,10 @@ class _Reader:
             raise TraceError(f"it is truncated or damaged ({error}); copy it again") from None
 
     def _read_xplane(self, data: bytes) -> None:
-        steps = split_steps(data)
-        if not steps:
-            raise TraceError("it is an XPlane in which no op ran; profile a step that runs TensorFlow ops")
+        try:
+            steps = split_steps(data)
+        except UnusableProfile as error:
+            raise TraceError(str(error)) from None
         self._from_files += [Trace.from_xplane(source, step) for step, source in steps]
 
     def _read_step_stats(self, data: bytes, form: str, path: str) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Sequence
 import numpy as np
 
 from profhooks.trace.devices import split_device
+from profhooks.trace.rows import HOLDER_TYPE
 from profhooks.trace.table import Table
 
 
@@ -32,7 +33,8 @@ def read_ledgers(table: Table) -> list[Ledger]:
         return []
     uses = table.details.allocator_uses()
     op_of_key = np.full(len(table.details.computes_us), -1)
-    op_of_key[np.array(table.columns.key, dtype=np.int64)[table.op_indexes]] = table.op_indexes
+    ops = np.append(table.op_indexes, table.rows_of_type(HOLDER_TYPE)).astype(np.int64)
+    op_of_key[np.array(table.columns.key, dtype=np.int64)[ops]] = ops
     owners = op_of_key[uses.keys]
     # A number for each pair of device and allocator, and -1 where the row is not an op.
     device_names, device_numbers = _numbered(table.columns.device)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import abc
 import functools
+import re
 from typing import NamedTuple
 
 import numpy as np
 from tensorboard.compat.proto import types_pb2
 
 _DTYPE_ALIASES = {"float": "float32", "double": "float64", "half": "float16"}
+_TENSOR = re.compile(r"(\w+)\[([\d,]*)\]")
 
 
 class Output(NamedTuple):
@@ -24,6 +26,11 @@ class Output(NamedTuple):
     @property
     def dtype(self) -> str | None:
         return dtype_name(self.dtype_number)
+
+
+class InputTensor(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
 
 
 class AllocatorUses(NamedTuple):
@@ -47,6 +54,10 @@ class Details(abc.ABC):
     def outputs(self, key: int) -> list[Output]:
         """The tensors that an op made."""
 
+    def inputs(self, key: int) -> list[InputTensor | None]:
+        """The tensors that an op was given, if the source records them."""
+        return []
+
     @abc.abstractmethod
     def thread(self, key: int) -> str | None:
         """The name or id of the host thread that a row was on."""
@@ -62,6 +73,18 @@ class Details(abc.ABC):
     @abc.abstractmethod
     def allocator_uses(self) -> AllocatorUses:
         """Those of all rows."""
+
+
+@functools.lru_cache(maxsize=4096)
+def parse_inputs(text: str) -> tuple[InputTensor | None, ...]:
+    """From "(float[4,8];;int32[])", in which a resource is left blank."""
+    matches = map(_TENSOR.fullmatch, text.strip("()").split(";") if text else ())
+    return tuple(
+        InputTensor(_DTYPE_ALIASES.get(match[1], match[1]), tuple(map(int, re.findall(r"\d+", match[2]))))
+        if match
+        else None
+        for match in matches
+    )
 
 
 @functools.lru_cache(maxsize=256)

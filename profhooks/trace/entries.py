@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from profhooks.trace.details import AllocatorUses, Details, Output
+from profhooks.trace.details import AllocatorUses, Details, InputTensor, Output, parse_inputs
 from profhooks.trace.rows import Columns, Row, as_columns
 
 
@@ -33,6 +33,7 @@ class Entry:
     copied_bytes: int | None = None
     outputs: list[Output] = field(default_factory=list)
     uses: dict[str, AllocatorUse] = field(default_factory=dict)  # By allocator.
+    input_shapes: str = ""  # As the profiler writes them.
 
     @property
     def start_us(self) -> int:
@@ -58,6 +59,9 @@ class Entries(Details):
 
     def outputs(self, key: int) -> list[Output]:
         return self._entries[key].outputs
+
+    def inputs(self, key: int) -> list[InputTensor | None]:
+        return list(parse_inputs(self._entries[key].input_shapes))
 
     def thread(self, key: int) -> str | None:
         return self._entries[key].thread

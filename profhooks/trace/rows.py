@@ -17,6 +17,9 @@ SET_ASIDE = "set aside"  # Its clock is beyond repair.
 UNKNOWN_TYPE = "unknown"
 # These only wait for a tensor to cross devices, so their rows are of the kind OTHER.
 WAIT_TYPES = frozenset({"_Recv", "_HostRecv", "_Send", "_HostSend"})
+HOLDER_TYPE = "untimed"  # An op that is known only by the memory that it allocated.
+BACKLOG_TYPE = "backlog"  # A kernel of an earlier step, which kept the GPU busy in this one.
+UNCOUNTED_TYPES = WAIT_TYPES | {HOLDER_TYPE, BACKLOG_TYPE}
 
 
 class Row(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Iterable
 import numpy as np
 
 from profhooks.trace import clocks
-from profhooks.trace.details import Details, Output
+from profhooks.trace.details import Details, InputTensor, Output
 from profhooks.trace.inputs import is_control, resolve_input
 from profhooks.trace.rows import OP, Columns, Row, as_rows
 
@@ -25,6 +25,7 @@ class Table:
         rows: In any order, and on any clock.
         details: The rest of what the source knows about them.
         has_gpu_streams: Whether the source watched the GPUs. If not, kernel times are unknown rather than 0.
+        missed_gpu: Whether a GPU may have been at work that the source did not watch, though no op shows it.
         notes: What the source cannot tell about time.
         memory_notes: What it cannot tell about memory.
     """
@@ -35,11 +36,12 @@ class Table:
         details: Details,
         *,
         has_gpu_streams: bool,
+        missed_gpu: bool = False,
         notes: tuple[str, ...] = (),
         memory_notes: tuple[str, ...] = (),
     ) -> None:
         self.details = details
-        self.has_gpu_streams = has_gpu_streams
+        self.has_gpu_streams, self.missed_gpu = has_gpu_streams, missed_gpu
         self.notes, self.memory_notes = notes, memory_notes
         rows, self.clock_warnings = clocks.repair(rows)
         starts_us = np.array(rows.start_us, dtype=np.int64)
@@ -74,6 +76,10 @@ class Table:
             self._outputs[index] = self.details.outputs(self.columns.key[index])
         return self._outputs[index]
 
+    def recorded_inputs(self, index: int) -> list[InputTensor | None]:
+        """The dtypes and shapes that an op saw, which need no edges. Only tracer level 3 records them."""
+        return self.details.inputs(self.columns.key[index])
+
     def thread(self, index: int) -> str | None:
         return self.details.thread(self.columns.key[index])
 
@@ -87,6 +93,10 @@ class Table:
 
     def copied_bytes(self, index: int) -> int | None:
         return self.details.copied_bytes(self.columns.key[index])
+
+    def rows_of_type(self, op_type: str) -> list[int]:
+        types = self.columns.type
+        return _where(map(op_type.__eq__, types)).tolist() if op_type in types else []
 
     def rows_named(self, name: str) -> list[int]:
         return self._repeats.get(name) or ([self._first[name]] if name in self._first else [])

@@ -12,7 +12,7 @@ from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, lifetimes, match_outputs, replays
 from profhooks.analysis.result import Result
 from profhooks.trace.details import Output
-from profhooks.trace.rows import OP
+from profhooks.trace.rows import HOLDER_TYPE, OP
 from profhooks.trace.trace import Trace, require_trace
 from profhooks.units import format_bytes
 
@@ -91,7 +91,9 @@ def analyze_memory(trace: Trace) -> MemoryAnalysis:
     """Peak memory for each task and allocator, and what holds it. An unknown figure is None."""
     table = require_trace(trace).table
     rows = table.rows
-    outputs = [table.outputs(index) if row.kind == OP else [] for index, row in enumerate(rows)]
+    outputs = [
+        table.outputs(index) if row.kind == OP or row.type == HOLDER_TYPE else [] for index, row in enumerate(rows)
+    ]
     allocators = [_allocator(trace, *pair, outputs) for pair in zip(allocator_peaks(trace), replays(trace))]
     allocators.sort(key=lambda allocator: -(allocator.peak_bytes or 0))
     tensors = tuple(

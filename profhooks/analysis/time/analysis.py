@@ -11,9 +11,9 @@ from profhooks.analysis.time.critical_path import CriticalPath, critical_path
 from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.intervals import covered_us
 from profhooks.analysis.time.symptoms import Symptoms, symptoms_of, warnings_of
-from profhooks.analysis.time.work import work_of
+from profhooks.analysis.time.work import with_backlog, work_of
 from profhooks.trace.devices import is_gpu, short_device
-from profhooks.trace.rows import COPY, KERNEL, OP
+from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP
 from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace, require_trace
 
@@ -109,7 +109,8 @@ def measure_time(trace: Trace) -> StepTime:
         occasional_fetches=trace.info.occasional_fetches,
         untraced_total_us=trace.info.untraced_total_us,
         rate_steps=trace.info.rate_steps,
-        uncovered_us=wall_us - covered_us(row for row in table.rows if row.kind in (OP, KERNEL, COPY)),
+        uncovered_us=wall_us
+        - covered_us(row for row in table.rows if row.kind in (OP, KERNEL, COPY) or row.type == BACKLOG_TYPE),
         input_wait_us=symptoms.input_wait.duration_us,
         transfer_wait_us=symptoms.transfer_wait.duration_us,
         gpu_kernels=len(kernels) if kernels_known else None,
@@ -163,10 +164,11 @@ def _op_times(trace: Trace) -> tuple[OpTime, ...]:
 
 def _devices(trace: Trace) -> tuple[DeviceTime, ...]:
     wall_us, work = trace.table.wall_us, work_of(trace)
+    busy = with_backlog(work.computing, work)
     devices = []
     for device in sorted({row.device for row in trace.table.rows if row.kind in (OP, KERNEL)}):
         is_known = work.kernels_known or not is_gpu(device)
-        busy_us = covered_us(row for row in work.computing if row.device == device) if is_known else None
+        busy_us = covered_us(row for row in busy if row.device == device) if is_known else None
         share = busy_us / wall_us if busy_us is not None and wall_us else None
         devices.append(DeviceTime(device, busy_us, share, None if share is None else 1 - share))
     return tuple(devices)

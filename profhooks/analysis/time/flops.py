@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from typing import Optional, Tuple
 
@@ -34,7 +35,7 @@ def flops_of(trace: Trace, index: int) -> int | None:
     first, second, third = (inputs + [None] * 3)[:3]
     if family[0] == "MatMul":
         if not output or len(output) < 2:
-            return None
+            return _product_flops(first, second)
         # Either operand gives the inner size, whether or not it is transposed.
         for operand, outer in ((first, output[-2]), (second, output[-1])):
             if operand and outer:
@@ -47,6 +48,18 @@ def flops_of(trace: Trace, index: int) -> int | None:
     return 2 * element_count(activations) * element_count(kernel[: -2 if "Depthwise" in row.type else -1])
 
 
+def _product_flops(first: Shape, second: Shape) -> int | None:
+    """Without the result's shape. Either operand may be transposed, so the inner size is the one that they share."""
+    if not first or not second or min(len(first), len(second)) < 2:
+        return None
+    shared = set(first[-2:]) & set(second[-2:])
+    if len(shared) != 1 or 0 in shared:
+        return None
+    # The batch dimensions broadcast.
+    batch = tuple(map(max, itertools.zip_longest(first[-3::-1], second[-3::-1], fillvalue=1)))
+    return 2 * element_count(batch + first[-2:] + second[-2:]) // shared.pop()
+
+
 def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
     """Row-time shapes, and the graph's static ones where the trace has none."""
     row, graph = trace.table.rows[index], trace.graph_info
@@ -55,4 +68,5 @@ def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
     if graph is not None:
         output = output or graph.static_shape(row.name, 0)
         inputs = [shape or graph.input_shape(name) for shape, name in zip(inputs[:3], row.inputs)]
-    return output, inputs
+    recorded = [tensor.shape if tensor else None for tensor in trace.table.recorded_inputs(index)]
+    return output, recorded or inputs

@@ -8,7 +8,7 @@ from typing import Iterable, NamedTuple
 from profhooks.analysis import names
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.intervals import alone_us, covered_us
-from profhooks.analysis.time.work import Work, work_of
+from profhooks.analysis.time.work import Work, with_backlog, work_of
 from profhooks.trace.devices import split_device
 from profhooks.trace.rows import COPY, KERNEL, OP, Row
 from profhooks.trace.trace import Trace
@@ -56,10 +56,11 @@ def _symptoms(trace: Trace) -> Symptoms:
     table, work = trace.table, work_of(trace)
     gpus = work.gpu_devices
     timed = work.computing if work.kernels_known else [row for row in work.computing if row.device not in gpus]
+    busy = with_backlog(work.computing, work)
     # A copy between tasks is timed from its request, so it may be waiting for the input too.
-    transfer_wait_us = alone_us(work.copies, work.computing + work.inputs)
+    transfer_wait_us = alone_us(work.copies, busy + work.inputs)
     copies = (index for index, row in enumerate(table.rows if work.copies else ()) if row.kind == COPY)
-    input_wait = _symptom(alone_us(work.inputs, work.computing), work.inputs)
+    input_wait = _symptom(alone_us(work.inputs, busy), work.inputs)
     transfer_wait, cpu_work, slowest = _symptom(transfer_wait_us, work.copies), _cpu_work(work), _slowest(timed)
     culprits = [*input_wait.ops, *transfer_wait.ops, *cpu_work.ops, *(op for op, _ in slowest)]
     return Symptoms(
@@ -108,13 +109,13 @@ def _cpu_work(work: Work) -> Symptom:
     tasks = {task for task, kind, _ in devices.values() if kind == "GPU"}
     cpus = {device for device, (task, kind, _) in devices.items() if kind == "CPU" and task in tasks}
     on_cpu = [row for row in work.computing if row.device in cpus and row.type not in _BOOKKEEPING_TYPES]
-    return _symptom(alone_us(on_cpu, work.kernels), on_cpu)
+    return _symptom(alone_us(on_cpu, with_backlog(work.kernels, work)), on_cpu)
 
 
 def warnings_of(trace: Trace) -> tuple[str, ...]:
     work = work_of(trace)
     warnings = [*trace.table.clock_warnings, *trace.notes]
-    if not work.kernels_known:
+    if work.ran_on_gpu and not work.kernels_known:
         warnings.append(
             "Ops ran on a GPU, but the trace has no kernel rows, so their time is unknown. "
             "CUPTI was missing or the level was below FULL_TRACE; put libcupti on LD_LIBRARY_PATH."

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from profhooks.analysis import names
 from profhooks.trace.devices import is_gpu
-from profhooks.trace.rows import COPY, KERNEL, OP, Row
+from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP, Row
 from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace
 
@@ -23,6 +23,7 @@ class Work(NamedTuple):
     inputs: list[Row]  # Ops that wait for the input pipeline.
     kernels: list[Row]
     copies: list[Row]
+    backlog: list[Row]  # Kernels of earlier steps. They are not this step's work, but the GPU was not idle.
     gpu_devices: frozenset[str]
     ran_on_gpu: bool
     kernels_known: bool  # False if ops ran on a GPU that the trace did not watch.
@@ -32,11 +33,15 @@ def work_of(trace: Trace) -> Work:
     return trace.once(_work)
 
 
+def with_backlog(rows: list[Row], work: Work) -> list[Row]:
+    return sorted(rows + work.backlog, key=lambda row: row.start_us) if work.backlog else rows
+
+
 def _work(trace: Trace) -> Work:
     table, rows = trace.table, trace.table.rows
     gpus = frozenset(filter(is_gpu, set(table.columns.device)))
     ran_on_gpu = bool(gpus) and any(row.kind == OP and row.device in gpus and row.name != "_SOURCE" for row in rows)
-    kernels_known = table.has_gpu_streams or not ran_on_gpu
+    kernels_known = table.has_gpu_streams or not (ran_on_gpu or table.missed_gpu)
 
     without_kernels_us = 0 if table.has_gpu_streams else None
     durations_us: list[int | None] = [
@@ -61,7 +66,10 @@ def _work(trace: Trace) -> Work:
             kernels.append(row)
         elif row.kind == COPY:
             copies.append(row)
-    return Work(durations_us, ends_us, dispatch_of, computing, inputs, kernels, copies, gpus, ran_on_gpu, kernels_known)
+    backlog = [rows[index] for index in table.rows_of_type(BACKLOG_TYPE)]
+    return Work(
+        durations_us, ends_us, dispatch_of, computing, inputs, kernels, copies, backlog, gpus, ran_on_gpu, kernels_known
+    )
 
 
 def _pair_kernels_with_ops(table: Table) -> dict[int, int]:

@@ -16,8 +16,8 @@ from profhooks.trace.rows import (
     KERNEL,
     OP,
     OTHER,
+    UNCOUNTED_TYPES,
     UNKNOWN_TYPE,
-    WAIT_TYPES,
     Columns,
     Row,
     as_columns,
@@ -106,7 +106,9 @@ def _op_columns(device: str, nodes: Nodes, keys: np.ndarray) -> Columns:
     keys, count = keys[np.argsort(nodes.starts_us[keys], kind="stable")], len(keys)
     names = nodes.names(keys)
     types, inputs = _parse_labels(nodes.labels(keys), names)
-    kinds = [OP] * count if WAIT_TYPES.isdisjoint(types) else [OTHER if t in WAIT_TYPES else OP for t in types]
+    kinds = [OP] * count
+    if not UNCOUNTED_TYPES.isdisjoint(types):
+        kinds = [OTHER if op_type in UNCOUNTED_TYPES else OP for op_type in types]
     times_us = nodes.starts_us[keys].tolist(), nodes.durations_us[keys].tolist()
     ops = Columns(kinds, names, types, inputs, [device] * count, *times_us, [""] * count, keys.tolist())
     return as_columns(map(_as_remote_copy, as_rows(ops), nodes.labels(keys))) if "RecvTensor" in names else ops

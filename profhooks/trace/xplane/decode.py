@@ -8,14 +8,17 @@ from collections import defaultdict
 from typing import Iterator
 
 from profhooks.trace import labels
-from profhooks.trace.devices import LOCAL_TASK
+from profhooks.trace.devices import LOCAL_TASK, is_gpu
 from profhooks.trace.entries import Entries, Entry
-from profhooks.trace.rows import COPY, KERNEL, OP, OTHER, UNKNOWN_TYPE, WAIT_TYPES
+from profhooks.trace.rows import OP, OTHER, UNKNOWN_TYPE, WAIT_TYPES
 from profhooks.trace.table import Table
-from profhooks.trace.xplane.events import Event
+from profhooks.trace.xplane.events import Contents, Event
+from profhooks.trace.xplane.gpu import GpuWork
 from profhooks.trace.xplane.memory import add_memory, events_by_allocator
 
-_NO_EDGES = "TensorFlow 2's profiler records no graph edges, so the critical path and FLOPs are unknown."
+_NO_EDGES = "TensorFlow 2's profiler records no graph edges, so the critical path is unknown."
+_NO_SHAPES = "The profile has no input shapes, so FLOPs are unknown. host_tracer_level=3 records them."
+_MISSED_GPU = "The profile has no GPU events, so GPU time is unknown. Put CUPTI (libcupti) on the library path."
 _NO_MEMORY = (
     "The allocator sent TensorFlow 2's profiler no events, so memory is unknown. "
     "On a CPU, set TF_CPU_ALLOCATOR_USE_BFC=true."
@@ -27,54 +30,55 @@ _OP_EVENT = re.compile(r"([^: ]+):([A-Za-z_][\w<>]*)")
 _EAGER_EVENT = re.compile(r"EagerLocalExecute: ([A-Za-z]\w*)")
 _WAIT_EVENT = "IteratorGetNextOp::DoCompute"
 _ASYNC_START, _ASYNC_DONE = "ExecutorState::ProcessAsync::Start", "ExecutorState::ProcessAsync::Done"
+_SYNC_TYPE = "SyncDevice"  # It only waits for the GPU, so that a profile holds all of a step.
 
 
-def decode(events: list[Event]) -> Table:
-    on_host = [event for event in events if not event.gpu]
-    on_gpus = [_gpu_entry(event) for event in events if event.gpu]
+def decode(contents: Contents) -> Table:
+    on_host = [event for event in contents.events if not event.gpu]
+    gpu_work = GpuWork(contents)
     listed = [*_executor_entries(on_host), *_asynchronous_ops(on_host)]
     ops = [entry for entry in listed if entry.device != _HOST]
-    ops += _unlisted_ops(on_host, ops)
-    others = [entry for entry in listed if entry.device == _HOST] + on_gpus
-    # The host's events do not say where an op was placed, but its kernels do.
-    gpu_of = {entry.name: LOCAL_TASK + entry.device for entry in on_gpus if entry.kind == KERNEL}
-    for op in ops:
-        op.device = gpu_of.get(op.name, _CPU)
+    ops = [op for op in ops + _unlisted_ops(on_host, ops) if op.type != _SYNC_TYPE]
+    gpu_work.place(ops)
+    ops += gpu_work.unlisted_ops(ops)
+    others = [entry for entry in listed if entry.device == _HOST] + gpu_work.entries
 
-    memory = events_by_allocator(events)
-    for allocator, own_events in memory.items() if ops or others else ():
-        ops.append(add_memory(ops, allocator, own_events, min(entry.start_us for entry in ops + others)))
+    memory = events_by_allocator(on_host)
+    if ops or others:
+        span_ns = min(entry.start_ns for entry in ops + others), max(entry.end_ns for entry in ops + others)
+        ops += [row for name, events in memory.items() for row in add_memory(ops, name, events, span_ns)]
+        others += gpu_work.backlog(*span_ns)
     op_devices = list(dict.fromkeys(op.device for op in ops))
-    for entry in on_gpus:
-        if LOCAL_TASK + entry.device in op_devices:
-            entry.device = LOCAL_TASK + entry.device
-
     entries = Entries(sorted(ops, key=lambda op: op_devices.index(op.device)) + others)
+    missed_gpu = not contents.has_gpu_events and (
+        gpu_work.has_allocations or bool(contents.has_gpu and contents.errors)
+    )
+    notes = {
+        **dict.fromkeys(problems_of(contents), True),
+        _MISSED_GPU: missed_gpu and not any(op.kind == OP and is_gpu(op.device) and op.name != "_SOURCE" for op in ops),
+        _NO_EDGES: True,
+        _NO_SHAPES: not any(op.input_shapes for op in ops),
+        _XLA: any(map(_ran_xla, on_host))
+        and not any("hlo_op" in event.stats for event in contents.events if event.gpu),
+    }
     return Table(
         entries.columns(),
         entries,
-        has_gpu_streams=bool(on_gpus),
-        notes=(_NO_EDGES, _XLA) if any(map(_ran_xla, events)) else (_NO_EDGES,),
+        has_gpu_streams=contents.has_gpu_events,
+        missed_gpu=missed_gpu,
+        notes=tuple(note for note, applies in notes.items() if applies),
         memory_notes=() if memory else (_NO_MEMORY,),
     )
+
+
+def problems_of(contents: Contents) -> list[str]:
+    said = [("an error", text) for text in contents.errors] + [("a warning", text) for text in contents.warnings]
+    return [f"The profiler reported {kind}: {text.strip()}" for kind, text in said]
 
 
 def _ran_xla(event: Event) -> bool:
     is_compiled_call = str(event.stats.get("tf_function_call", "")).endswith("-xla")
     return is_compiled_call or "hlo_op" in event.stats or event.name.endswith((":_XlaRun", ":XlaLaunch"))
-
-
-def _gpu_entry(event: Event) -> Entry:
-    op = str(event.stats.get("tf_op", "")) or event.name
-    copy = event.stats.get("memcpy_details", event.stats.get("memset_details"))
-    where = event.gpu, event.start_ns, event.end_ns, event.line
-    copy_type = labels.copy_type(event.name)
-    if copy is None and copy_type is None:
-        name, op_type = labels.parse_op(op)
-        return Entry(KERNEL, name, op_type, *where, description=event.name)
-    text = str(copy or event.name)
-    name, size = labels.copied_tensor(op, text), labels.parse_copy_bytes(text)
-    return Entry(COPY, name, copy_type or "Memcpy", *where, description=text, copied_bytes=size)
 
 
 def _op(name: str, op_type: str, start_ns: int, end_ns: int, thread: str) -> Entry:
@@ -97,7 +101,9 @@ def _executor_entries(events: list[Event]) -> Iterator[Entry]:
             if thread.startswith("tf_data") or (run_id is not None and run_id not in own_run_ids):
                 yield Entry(OTHER, f"tf.data/{name}", labels.leading_type(op_type), _HOST, *times_ns, thread=thread)
             else:
-                yield _op(name, op_type if op_type.isidentifier() else "Function", *times_ns, thread)
+                op = _op(name, op_type if op_type.isidentifier() else "Function", *times_ns, thread)
+                op.input_shapes = str(event.stats.get("shape", ""))
+                yield op
 
 
 def _asynchronous_ops(events: list[Event]) -> Iterator[Entry]:

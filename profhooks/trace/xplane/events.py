@@ -1,11 +1,22 @@
-"""An XPlane's events as one list in time order."""
+"""An XPlane's events as one list in time order, and what it says of itself."""
 
 from __future__ import annotations
 
-import bisect
-from typing import Any, NamedTuple
+import collections
+import operator
+from typing import Any, Iterator, NamedTuple, Sequence
 
 from profhooks.trace.xplane.messages import parse_space
+
+# The runtime's own bookkeeping. At tracer level 3 this is most of a profile, and no figure uses it.
+_UNUSED = (
+    "Threadpool",
+    "ExecutorPropagateOutputs",
+    "ExecutorState::ScheduleReady",
+    "ExecutorState::Process Scheduled",
+    "TensorHandle::",
+    "TFE_DeleteTensorHandle",
+)
 
 
 class Event(NamedTuple):
@@ -13,37 +24,59 @@ class Event(NamedTuple):
     end_ns: int
     name: str
     stats: dict[str, Any]
-    gpu: str  # Such as "/device:GPU:0"; empty on the host.
+    gpu: str  # Such as "/device:GPU:0", numbered as the driver does; empty on the host.
     line: str  # The GPU's stream, or the host's thread.
 
 
-def read_events(data: bytes) -> list[Event]:
-    planes = parse_space(data).planes
+class Contents(NamedTuple):
+    """A profile, or one step of it."""
+
+    events: list[Event]
+    errors: tuple[str, ...]  # In the profiler's own words.
+    warnings: tuple[str, ...]
+    has_gpu: bool
+    has_gpu_events: bool  # Anywhere in the profile.
+    has_tpu: bool
+    backlog: Sequence[Event] = ()  # What the GPUs still had to do for earlier steps.
+
+
+def read_contents(data: bytes) -> Contents:
+    space = parse_space(data)
     epoch_ns = 0
-    for plane in planes:
+    for plane in space.planes:
         epoch_ns = _stats(plane.stats, _names(plane.stat_metadata)).get("profile_start_time", epoch_ns)
-    events = []
-    for plane in planes:
-        gpu = plane.name if plane.name.startswith("/device:GPU:") else ""
-        stat_names, event_names = _names(plane.stat_metadata), _names(plane.event_metadata)
-        for line in plane.lines:
-            # A GPU's other lines are summaries that were derived from its streams.
-            if not (line.name.startswith("Stream") if gpu else plane.name.startswith("/host:")):
-                continue
-            base_ns = line.timestamp_ns + (epoch_ns if line.timestamp_ns < epoch_ns // 2 else 0)
-            line_name = f"stream:{line.id}" if gpu else line.name
-            for event in line.events:
-                name = event_names.get(event.metadata_id, "")
-                if not name.startswith("Threadpool"):
-                    start_ns = base_ns + event.offset_ps // 1000
-                    end_ns = start_ns + event.duration_ps // 1000
-                    events.append(Event(start_ns, end_ns, name, _stats(event.stats, stat_names), gpu, line_name))
-    return sorted(events, key=lambda event: event.start_ns)
+    events = [event for plane in space.planes for event in _events(plane, epoch_ns)]
+    events.sort(key=operator.itemgetter(0))
+    return Contents(
+        events,
+        tuple(error.decode(errors="replace") for error in space.errors),
+        tuple(warning.decode(errors="replace") for warning in space.warnings),
+        has_gpu=any(plane.name.startswith("/device:GPU:") for plane in space.planes),
+        has_gpu_events=any(event.gpu for event in events),
+        has_tpu=any(plane.name.startswith("/device:TPU:") for plane in space.planes),
+    )
 
 
-def starting_within(events: list[Event], span_ns: tuple[int, int]) -> list[Event]:
-    first, last = (bisect.bisect_left(events, (at_ns,)) for at_ns in span_ns)
-    return events[first:last]
+def _events(plane: Any, epoch_ns: int) -> Iterator[Event]:
+    gpu = plane.name if plane.name.startswith("/device:GPU:") else ""
+    # A GPU's other lines are summaries that were derived from its streams.
+    lines = [line for line in plane.lines if (line.name.startswith("Stream") if gpu else plane.name[:6] == "/host:")]
+    if not lines:
+        return
+    stat_names, event_names = _names(plane.stat_metadata), _names(plane.event_metadata)
+    unused = {key for key, name in event_names.items() if name.startswith(_UNUSED)}
+    namesakes = collections.Counter(line.name for line in lines)
+    for line in lines:
+        base_ns = line.timestamp_ns + (epoch_ns if line.timestamp_ns < epoch_ns // 2 else 0)
+        # On Windows, the threads of a pool share one name.
+        thread = line.name if line.name and namesakes[line.name] == 1 else f"{line.name or 'thread'}/{line.id}"
+        line_name = f"stream:{line.id}" if gpu else thread
+        for event in line.events:
+            key = event.metadata_id
+            if key not in unused:
+                start_ns = base_ns + event.offset_ps // 1000
+                end_ns = start_ns + event.duration_ps // 1000
+                yield Event(start_ns, end_ns, event_names.get(key, ""), _stats(event.stats, stat_names), gpu, line_name)
 
 
 def _names(metadata: Any) -> dict[int, str]:

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 # For each message, its fields as (name, number, type). A type in brackets repeats.
 # On the wire, a map is a repeated message with a key and a value.
 _FIELDS = {
-    "Space": [("planes", 1, "[Plane]")],
+    "Space": [("planes", 1, "[Plane]"), ("errors", 2, "[bytes]"), ("warnings", 3, "[bytes]")],
     "Plane": [
         ("name", 2, "string"),
         ("lines", 3, "[Line]"),

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from typing import Iterator, NamedTuple
 
 from profhooks.trace.table import Table
-from profhooks.trace.xplane.decode import decode
-from profhooks.trace.xplane.events import read_events, starting_within
+from profhooks.trace.xplane.decode import decode, problems_of
+from profhooks.trace.xplane.events import Contents, read_contents
+from profhooks.trace.xplane.steps import Steps, step_marks
 
 _START = re.compile(
-    rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12.(/host:|/device:|Task Env)", re.S
+    rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12.(/host:|/device:|Task Env|#Chip)", re.S
 )
+
+
+class UnusableProfile(ValueError):
+    """The message says why, and what to do."""
 
 
 class XPlaneStep(NamedTuple):
@@ -24,8 +29,8 @@ class XPlaneStep(NamedTuple):
     def table(self) -> Table:
         if self.decoded is not None:
             return self.decoded
-        events = read_events(self.data)
-        return decode(starting_within(events, self.span_ns) if self.span_ns else events)
+        contents = read_contents(self.data)
+        return decode(Steps(contents).within(self.span_ns) if self.span_ns else contents)
 
 
 def is_xplane(head: bytes) -> bool:
@@ -34,15 +39,26 @@ def is_xplane(head: bytes) -> bool:
 
 def split_steps(data: bytes) -> list[tuple[int | None, XPlaneStep]]:
     """Each marked step in which an op ran, with its number. If there is none, all of the profile is one step."""
-    events = read_events(data)
-    steps: list[tuple[int | None, XPlaneStep]] = []
-    for mark in events:
-        if isinstance(mark.stats.get("step_num"), int):
-            span_ns = mark.start_ns, mark.end_ns
-            table = decode(starting_within(events, span_ns))
-            if table.count:
-                steps.append((mark.stats["step_num"], XPlaneStep(data, span_ns, table)))
+    contents = read_contents(data)
+    if contents.has_tpu:
+        raise UnusableProfile("it is a TPU profile, and profhooks reads only CPUs and GPUs; open it in xprof")
+    steps = list(_marked_steps(data, contents))
     if steps:
         return steps
-    table = decode(events)
-    return [(None, XPlaneStep(data, None, table))] if table.count else []
+    table = decode(contents)
+    if not table.count:
+        cause = "it is an XPlane in which no op ran; profile a step that runs TensorFlow ops"
+        raise UnusableProfile(". ".join([cause, *problems_of(contents)]))
+    return [(None, XPlaneStep(data, None, table))]
+
+
+def _marked_steps(data: bytes, contents: Contents) -> Iterator[tuple[int | None, XPlaneStep]]:
+    marks = step_marks(contents.events)
+    if not marks:
+        return
+    steps = Steps(contents)
+    for mark in marks:
+        span_ns = mark.start_ns, mark.end_ns
+        table = decode(steps.within(span_ns))
+        if table.count:
+            yield mark.stats["step_num"], XPlaneStep(data, span_ns, table)
