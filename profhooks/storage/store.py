@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import json
 import math
 import os
@@ -19,7 +20,7 @@ from profhooks.log import logger
 from profhooks.trace.graph import GraphInfo, Variable, warn_unreadable
 from profhooks.trace.trace import RunInfo, Trace, TraceError
 from profhooks.trace.xplane.messages import parse_space
-from profhooks.trace.xplane.profile import XPlaneStep
+from profhooks.trace.xplane.profile import XPlaneStep, split_steps
 from profhooks.units import printable
 
 # A record has the oldest version that can hold it, so that older releases read all that they can.
@@ -63,17 +64,28 @@ def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
     }
     if trace.xplane is None:
         return _save_run_metadata(folder, trace, record, as_text)
+    record["format_version"] = XPLANE_FORMAT_VERSION
+    if trace.xplane.span_ns:
+        record["xplane"] = {"path": _save_shared_xplane(folder, trace.xplane.data), "span_ns": trace.xplane.span_ns}
+        return _save_run_metadata(folder, trace, record, as_text)
     # xprof lists each folder here as one profile, and each file in it as a host.
     profile = "plugins/profile/" + file_stem("trace", trace.step, None)
     host = files.safe_name(trace.task or socket.gethostname()) or "host"
     path = files.write_new(files.join(folder, profile), host, XPLANE_SUFFIX, trace.xplane.data)
-    record["format_version"] = XPLANE_FORMAT_VERSION
-    record["xplane"] = {"path": f"{profile}/{os.path.basename(path)}", "span_ns": trace.xplane.span_ns}
+    record["xplane"] = {"path": f"{profile}/{os.path.basename(path)}", "span_ns": None}
     try:
         return [*_save_run_metadata(folder, trace, record, as_text), path]
     except OSError:
         remove(path)
         raise
+
+
+def _save_shared_xplane(folder: str, data: bytes) -> str:
+    """A profile of several steps is written once, and belongs to none of them. Returns its path within `folder`."""
+    path = f"plugins/profile/steps-{hashlib.sha256(data).hexdigest()[:12]}/host{XPLANE_SUFFIX}"
+    if not files.exists(files.join(folder, path)):
+        files.write(files.join(folder, path), data)
+    return path
 
 
 def _save_run_metadata(folder: str, trace: Trace, record: dict[str, Any], as_text: bool) -> list[str]:
@@ -122,11 +134,12 @@ def read_versioned(data: bytes, path: str, newest_version: int = XPLANE_FORMAT_V
 
 
 class Reader:
-    """Gives traces their step, run information, graph and XPlane. Each graph is read once."""
+    """Gives traces their step, run information, graph and XPlane. Each graph and XPlane is read once."""
 
     def __init__(self) -> None:
         self._graphs: dict[str, GraphInfo | None] = {}
         self._xplane_paths: set[str] = set()
+        self._shared_xplanes: dict[str, dict[tuple[int, int] | None, XPlaneStep]] = {}  # By path, then by span.
 
     def has_read_xplane(self, path: str) -> bool:
         return os.path.normpath(path) in self._xplane_paths
@@ -157,6 +170,10 @@ class Reader:
             span_ns = entry["span_ns"] and (int(entry["span_ns"][0]), int(entry["span_ns"][1]))
             path = files.join(os.path.dirname(sidecar_path), entry["path"])
             self._xplane_paths.add(os.path.normpath(path))
+            if span_ns:
+                if path not in self._shared_xplanes:
+                    self._shared_xplanes[path] = {step.span_ns: step for _, step in split_steps(files.read(path))}
+                return self._shared_xplanes[path][span_ns]
             data = files.read(path)
             if not parse_space(data).planes:
                 raise ValueError("it is empty")
@@ -164,7 +181,7 @@ class Reader:
             problem = printable(f"The XPlane that {sidecar_path} names cannot be read ({error})")
             logger.warning("%s, so the trace is read from its RunMetadata.", problem)
             return None
-        return XPlaneStep(data, span_ns)
+        return XPlaneStep(data)
 
 
 def _load_graph(stem: str) -> GraphInfo | None:

@@ -39,6 +39,8 @@ def test_steps_of_one_profile_are_stored_as_themselves(tmp_path):
     steps = profhooks.load(tmp_path / "profile")
     loaded = profhooks.load(synthetic.save(tmp_path / "saved", steps))
     assert support.steps(loaded) == [1, 2] and list(map(results, loaded)) == list(map(results, steps))
+    assert len(list(tmp_path.glob("saved/plugins/profile/*/*"))) == 1
+    assert loaded[0].xplane.data is loaded[1].xplane.data
 
 
 @pytest.mark.parametrize("keep_bytes", [None, 0, 20])
