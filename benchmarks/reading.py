@@ -26,6 +26,8 @@ from xprof.convert.raw_to_tool_data import xspace_to_tool_data
 table, _ = xspace_to_tool_data([sys.argv[1]], "framework_op_stats", {})
 sys.exit(0 if table else "xprof gave no table")
 """
+# pip compiles what it installs. This lets the warm-up round do the same for a checkout.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 class Cost(NamedTuple):
@@ -39,7 +41,7 @@ def cost_of(command: list[str], profile: Path) -> Cost:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
         copy = shutil.copyfile(profile, Path(folder) / "host.xplane.pb")
         start = time.perf_counter()
-        process = subprocess.Popen([*command, str(copy)], stdout=subprocess.DEVNULL, stderr=errors)
+        process = subprocess.Popen([*command, str(copy)], stdout=subprocess.DEVNULL, stderr=errors, env=ENVIRONMENT)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         wall_secs = time.perf_counter() - start
         if process.returncode:

@@ -65,12 +65,13 @@ def gpu_rows(layout, base_us=EPOCH_US):
     return rows
 
 
-def xplane(events):
+def xplane(events, errors=(), warnings=()):
     """An XPlane's bytes, from (plane, line, name, start_us, duration_us, stats). Field numbers are xplane.proto's."""
     planes = {}
     for plane, line, *event in events:
         planes.setdefault(plane, {}).setdefault(line, []).append(event)
-    return b"".join(_field(1, _plane(name, lines)) for name, lines in planes.items())
+    said = [_field(2, text) for text in errors] + [_field(3, text) for text in warnings]
+    return b"".join([_field(1, _plane(name, lines)) for name, lines in planes.items()] + said)
 
 
 def _plane(plane_name, lines):

@@ -119,7 +119,7 @@ def cpu_fallback(facts: Facts) -> Iterator[Diagnosis]:
 @rule
 def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
     def tiny_ops_and_gaps_us(step: Symptoms) -> int:
-        return step.wall_us - step.large_work_us if step.tiny_runs >= 500 else 0
+        return step.wall_us - step.large_work_us - step.pause_us if step.tiny_runs >= 500 else 0
 
     for loss in _losses(facts, tiny_ops_and_gaps_us, least_share=0.5):
         if not loss.is_most_of_loop:

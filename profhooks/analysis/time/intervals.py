@@ -20,6 +20,16 @@ def covered_us(rows: Iterable[Row]) -> int:
     return total_us
 
 
+def pauses_us(rows: Iterable[Row], least_us: int) -> int:
+    """The time in long gaps between `rows`, which must be in order of start."""
+    total_us, reached_us = 0, None
+    for row in rows:
+        if reached_us is not None and row.start_us - reached_us >= least_us:
+            total_us += row.start_us - reached_us
+        reached_us = max(reached_us or 0, row.start_us + row.duration_us)
+    return total_us
+
+
 def alone_us(waits: list[Row], work: list[Row]) -> int:
     """The time in which one of `waits` is under way and none of `work` is."""
     if not waits:

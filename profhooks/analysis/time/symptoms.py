@@ -7,13 +7,14 @@ from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
 from profhooks.analysis.result import run_label
-from profhooks.analysis.time.intervals import alone_us, covered_us
+from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
 from profhooks.analysis.time.work import Work, with_backlog, work_of
 from profhooks.trace.devices import split_device
 from profhooks.trace.rows import COPY, KERNEL, OP, Row
 from profhooks.trace.trace import Trace
 
 TINY_OP_US = 50
+_PAUSE_US = 50_000  # No executor takes this long between two ops: the program was elsewhere.
 _BOOKKEEPING_TYPES = frozenset({"NoOp", "Const", "Identity", "_Arg", "_Retval", "VarHandleOp", "VariableV2"})
 
 
@@ -36,6 +37,7 @@ class Symptoms(NamedTuple):
     summary_work: Symptom  # Only ops that make summaries were under way.
     tiny_runs: int
     large_work_us: int  # The time that anything but a tiny op covers.
+    pause_us: int  # In gaps that are too long for tiny ops to explain.
     slowest: tuple[tuple[str, int], ...]  # A few ops with their times, input ops aside.
     op_time_us: int
     sources: dict[str, str | None]  # The lines that made the ops named above.
@@ -79,6 +81,7 @@ def _symptoms(trace: Trace) -> Symptoms:
         large_work_us=covered_us(
             row for row in table.rows if row.duration_us >= TINY_OP_US and row.kind in (OP, KERNEL, COPY)
         ),
+        pause_us=pauses_us((row for row in table.rows if row.kind in (OP, KERNEL, COPY)), _PAUSE_US),
         slowest=slowest,
         op_time_us=sum([row.duration_us for row in timed + work.inputs]),
         sources=names.sources_of(culprits, trace.graph_info),
