@@ -1,4 +1,4 @@
-"""Recognises a RunMetadata or StepStats by its content: binary, text proto or JSON."""
+"""Recognises a file by its content, and parses a RunMetadata or StepStats: binary, text proto or JSON."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tensorboard.compat.proto import config_pb2
 from profhooks.trace.trace import TraceError
 
 EMPTY_RUN = "it holds no step stats; record the run with trace_level=FULL_TRACE"
-_FOREIGN = "it is not a RunMetadata, StepStats, XPlane or event file"
+_FOREIGN = "it is not a RunMetadata, StepStats, XPlane, timeline or event file"
 
 # Comments, and the marker that newer protobuf puts before its debug text.
 _PREAMBLE = re.compile(r"(?:\s|#[^\n]*\n|goo\.gle/\w+)*")
@@ -21,6 +21,7 @@ _TEXT_START = re.compile(
     r"(step_stats|dev_stats|cost_graph|partition_graphs|function_graphs|session_metadata)\s*:?\s*[{<]"
 )
 _BINARY_START = re.compile(rb"(?:\x0a[\x80-\xff]{0,4}[\x00-\x7f]){2,3}/")
+_TIMELINE_KEY = re.compile(r'"(traceEvents|ph)\\?"\s*:')
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
 
@@ -36,7 +37,7 @@ def node_count(run_metadata: Any) -> int:
     return sum(len(device.node_stats) for device in run_metadata.step_stats.dev_stats)
 
 
-def _text_body(data: bytes) -> str:
+def text_body(data: bytes) -> str:
     text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     preamble = _PREAMBLE.match(text)
     return text[preamble.end() if preamble else 0 :].rstrip("\x1a\x00 \t\n")
@@ -46,11 +47,13 @@ def sniff(head: bytes) -> str:
     """The format that a file's first bytes suggest, so that big foreign files are never read whole."""
     if _BINARY_START.match(head):
         return "binary"
-    text = _text_body(head)
+    text = text_body(head)
     if _TEXT_START.match(text):
         return "text"
-    if text[:1] in ("{", '"', "[") and "traceEvents" in text[:200]:
-        raise NotATrace("it is a Chrome trace, which lacks what analysis needs; give the trace-*.pb or event file")
+    if text[:1] in ("{", '"', "[") and _TIMELINE_KEY.search(text):
+        if "highres-ticks" in text:
+            raise NotATrace("it is the viewer's copy of a TensorFlow 2 profile; give the .xplane.pb from that profile")
+        return "timeline"
     if text[:1] in ("{", '"'):
         return "json"
     if not text and len(head) < 4096:
@@ -64,9 +67,9 @@ def parse(data: bytes, form: str) -> Any:
     """A RunMetadata with at least one row."""
     run_metadata = config_pb2.RunMetadata()
     if form == "text":
-        _parse_text(_text_body(data), run_metadata)
+        _parse_text(text_body(data), run_metadata)
     elif form == "json":
-        _parse_json(_text_body(data), run_metadata)
+        _parse_json(text_body(data), run_metadata)
     else:
         run_metadata = _parse_binary(data, is_certain=form == "binary")
     if not node_count(run_metadata):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import gzip
 import io
@@ -17,6 +18,7 @@ from profhooks.log import logger
 from profhooks.storage import events, formats, store
 from profhooks.storage.formats import NotATrace
 from profhooks.storage.job_logs import read_job_logs
+from profhooks.storage.timelines import TimelineReader
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace, TraceError
 from profhooks.trace.xplane.profile import UnusableProfile, is_xplane, split_steps
@@ -30,7 +32,7 @@ _OUR_OTHER_FILES = re.compile(
 )
 # In a folder, a foreign file with such a name is worth a mention. Checkpoints and the like are not.
 _TRACE_LIKE_NAME = re.compile(
-    r"(?!timeline|job-|graph\.pbtxt|saved_model\.pb)(.*\.(pb|pbtxt|json)(\.gz)?|.*(trace|meta_?data|stats).*)"
+    r"(?!job-|graph\.pbtxt|saved_model\.pb)(.*\.(pb|pbtxt|json)(\.gz)?|.*(trace|timeline|meta_?data|stats).*)"
 )
 
 Progress = Callable[[int, int], None]
@@ -40,7 +42,8 @@ def load(path: files.PathLike) -> list[Trace]:
     """Reads the traces in a file, or in a folder and those under it, in step order.
 
     Takes profhooks' own output; a `RunMetadata` or `StepStats` as binary, text proto or JSON, gzipped or not;
-    TensorBoard event files; and XPlane files. In a folder, a bad file is logged and the rest are read.
+    TensorBoard event files; XPlane files; and Chrome timelines. In a folder, a bad file is logged and the rest
+    are read.
 
     Raises:
         TraceError: A `ValueError` that names the cause, if there is no trace to read.
@@ -70,10 +73,16 @@ def load_with_progress(path: str, progress: Progress, may_be_empty: bool = False
         raise TraceError(_problem(path, error)) from None
 
     problems = []
-    for done, file_path in enumerate(sorted(paths, key=_reading_order)):
-        progress(done, len(paths))
+    queue = collections.deque(sorted(paths, key=_reading_order))
+    put_off = set()
+    while queue:
+        progress(len(paths) - len(queue), len(paths))
+        file_path = queue.popleft()
         try:
-            reader.read(file_path)
+            # Timelines come last, when it is known which of them only repeat another file.
+            if not reader.read(file_path, with_timelines=file_path in put_off):
+                put_off.add(file_path)
+                queue.append(file_path)
         except (OSError, TraceError) as error:
             name = os.path.basename(file_path)
             is_expected = isinstance(error, NotATrace) and ("tfevents" in name or not _TRACE_LIKE_NAME.fullmatch(name))
@@ -82,7 +91,9 @@ def load_with_progress(path: str, progress: Progress, may_be_empty: bool = False
     progress(len(paths), len(paths))
     traces = reader.in_step_order()
     if not traces and not may_be_empty:
-        cause = "; ".join(problems[:3]) or "it has no RunMetadata, StepStats or XPlane file, nor events with one"
+        cause = (
+            "; ".join(problems[:3]) or "it has no RunMetadata, StepStats, XPlane or timeline file, nor events with one"
+        )
         raise TraceError(f"no trace in {printable(path)}: {cause}")
     for problem in problems:
         logger.warning("%s", problem)
@@ -103,6 +114,7 @@ class _Reader:
     def __init__(self) -> None:
         self._store = store.Reader()
         self._events = events.EventReader()
+        self._timelines = TimelineReader()
         self._from_files: list[Trace] = []
         self._from_events: list[tuple[Hashable, Trace]] = []
         self._in_files: set[Hashable] = set()
@@ -111,31 +123,40 @@ class _Reader:
     def in_step_order(self) -> list[Trace]:
         # The standard sinks save each trace twice. The copy among the events knows less.
         traces = self._from_files + [trace for key, trace in self._from_events if key not in self._in_files]
+        traces += self._timelines.traces
         return sorted(traces, key=lambda t: (t.step is None, t.step or 0, t.info.unix_time_secs or 0))
 
-    def read(self, path: str) -> None:
+    def read(self, path: str, with_timelines: bool = True) -> bool:
+        """False for a timeline that was left unread."""
         if self._store.has_read_xplane(path):
-            return
+            return True
         try:
             with _unzipped(path) as (stream, head, size_bytes):
                 if events.is_event_file(head):
                     self._read_events(stream, path)
-                    return
+                    return True
                 form = "xplane" if is_xplane(head) else formats.sniff(head)
+                if form == "timeline" and (not with_timelines or self._timelines.was_saved_with_trace(path, head)):
+                    return with_timelines
                 data = _read_within_limit(stream, size_bytes)
             if form == "xplane":
                 self._read_xplane(data)
+            elif form == "timeline":
+                self._timelines.read(data, path)
             else:
                 self._read_step_stats(data, form, path)
         except (EOFError, zlib.error, DecodeError) as error:
             raise TraceError(f"it is truncated or damaged ({error}); copy it again") from None
+        return True
 
     def _read_xplane(self, data: bytes) -> None:
         try:
             steps = split_steps(data)
         except UnusableProfile as error:
             raise TraceError(str(error)) from None
-        self._from_files += [Trace.from_xplane(source, step) for step, source in steps]
+        for step, source in steps:
+            self._from_files.append(Trace.from_xplane(source, step))
+            self._timelines.note(self._from_files[-1])
 
     def _read_step_stats(self, data: bytes, form: str, path: str) -> None:
         run_metadata = formats.parse(data, form)
@@ -145,6 +166,7 @@ class _Reader:
         # A trace that was saved both as binary and as text counts once.
         if self._first_forms.setdefault((identity, repr(trace)), form) == form:
             self._from_files.append(trace)
+            self._timelines.note(trace, path, identity)
 
     def _read_events(self, stream: Any, path: str) -> None:
         count = 0
@@ -155,6 +177,7 @@ class _Reader:
                 if key not in self._in_files:
                     trace.compact()
                     self._from_events.append((key, trace))
+                    self._timelines.note(trace, path, key)
         except (TraceError, DecodeError, EOFError) as error:
             if not count:
                 raise

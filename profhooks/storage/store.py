@@ -160,7 +160,7 @@ class Reader:
                 self._graphs[graph_stem] = _load_graph(graph_stem)
             trace.graph = self._graphs[graph_stem]
         if record.get("xplane"):
-            trace.xplane = self._load_xplane(record["xplane"], path)
+            trace.source = self._load_xplane(record["xplane"], path)
 
     def _load_xplane(self, entry: Any, sidecar_path: str) -> XPlaneStep | None:
         """None if it cannot be had. The RunMetadata that was made from it then stands in."""

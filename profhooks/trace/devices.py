@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
@@ -19,6 +20,30 @@ def split_device(device: str) -> tuple[str, str, int]:
 
 def is_gpu(device: str) -> bool:
     return split_device(device)[1] == "GPU"
+
+
+def match_gpus(launched: dict[tuple[str, int], set[str]], placed: dict[str, set[str]]) -> dict[tuple[str, int], str]:
+    """TensorFlow's device for each GPU that the tracer watched.
+
+    The tracer numbers GPUs as CUDA does. Under `visible_device_list` TensorFlow numbers them otherwise.
+
+    Args:
+        launched: By the tracer's task (empty if it names none) and number, the ops whose kernels ran there.
+        placed: By TensorFlow's name for a GPU, the ops that it placed there.
+    """
+    pairs = [(gpu, device) for gpu in launched for device in placed if gpu[0] in ("", split_device(device)[0])]
+    evidence = {
+        (gpu, device): (len(launched[gpu] & placed[device]), gpu[1] == split_device(device)[2]) for gpu, device in pairs
+    }
+    devices: dict[tuple[str, int], str] = {}
+    for gpu, device in sorted(pairs, key=evidence.__getitem__, reverse=True):
+        if gpu not in devices and device not in devices.values() and (any(evidence[gpu, device]) or len(pairs) == 1):
+            devices[gpu] = device
+    for task, number in [gpu for gpu in launched if gpu not in devices]:
+        taken = {index for owner, _, index in map(split_device, devices.values()) if task in ("", owner)}
+        free = next(index for index in itertools.count(number) if index not in taken)
+        devices[task, number] = f"{task}/device:GPU:{free}"
+    return devices
 
 
 def short_device(device: str) -> str:

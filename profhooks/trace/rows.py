@@ -15,6 +15,7 @@ OTHER = "other"  # Shown on timelines and never counted: waits, tf.data internal
 SET_ASIDE = "set aside"  # Its clock is beyond repair.
 
 UNKNOWN_TYPE = "unknown"
+UNKNOWN_SENDER = "another task"
 # These only wait for a tensor to cross devices, so their rows are of the kind OTHER.
 WAIT_TYPES = frozenset({"_Recv", "_HostRecv", "_Send", "_HostSend"})
 HOLDER_TYPE = "untimed"  # An op that is known only by the memory that it allocated.

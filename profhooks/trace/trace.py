@@ -12,6 +12,7 @@ from profhooks.trace import graph as graphs
 from profhooks.trace.step_stats.decode import decode
 from profhooks.trace.step_stats.encode import encode
 from profhooks.trace.table import Table
+from profhooks.trace.timeline.steps import TimelineStep
 from profhooks.trace.xplane.profile import XPlaneStep
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ class Trace:
         self.step = None if step is None else whole_number("step", step, minimum=-(2**63))
         self.graph = graph
         self.info = RunInfo()
-        self.xplane: XPlaneStep | None = None  # The source, unless that is a RunMetadata.
+        self.source: XPlaneStep | TimelineStep | None = None  # None for a RunMetadata.
         self._serialized: bytes | None = run_metadata.SerializeToString()
         self._message_class: Any = type(run_metadata)
         self._computed: dict[Callable[[Trace], Any], Any] = {}
@@ -75,10 +76,17 @@ class Trace:
     @classmethod
     def from_xplane(cls, data: bytes | XPlaneStep, step: int | None) -> Trace:
         """From a profile of one step, or a step of a longer one. Nothing is decoded until it is needed."""
+        return cls.from_source(data if isinstance(data, XPlaneStep) else XPlaneStep(data), step)
+
+    @classmethod
+    def from_source(cls, source: XPlaneStep | TimelineStep, step: int | None) -> Trace:
         trace = cls(config_pb2.RunMetadata(), step)
-        trace.xplane = data if isinstance(data, XPlaneStep) else XPlaneStep(data)
-        trace._serialized = None
+        trace.source, trace._serialized = source, None
         return trace
+
+    @property
+    def xplane(self) -> XPlaneStep | None:
+        return self.source if isinstance(self.source, XPlaneStep) else None
 
     @property
     def run_metadata(self) -> Any:
@@ -87,11 +95,11 @@ class Trace:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the source cannot tell about time."""
-        return tuple(dict.fromkeys(self.table.notes + self.info.notes)) if self.xplane else self.info.notes
+        return tuple(dict.fromkeys(self.table.notes + self.info.notes)) if self.source else self.info.notes
 
     @property
     def memory_notes(self) -> tuple[str, ...]:
-        return self.table.memory_notes if self.xplane else self.info.memory_notes
+        return self.table.memory_notes if self.source else self.info.memory_notes
 
     @property
     def fetches(self) -> tuple[str, ...]:
@@ -104,7 +112,7 @@ class Trace:
         return self.info.task
 
     def serialized(self) -> bytes:
-        """The bytes of `run_metadata`. For an XPlane they are made from the table."""
+        """The bytes of `run_metadata`. For another source they are made from the table."""
         return self.once(_encode) if self._serialized is None else self._serialized
 
     def once(self, compute: Callable[[Trace], T]) -> T:
@@ -142,7 +150,7 @@ def require_trace(value: Any) -> Trace:
 
 
 def _decode(trace: Trace) -> Table:
-    return trace.xplane.table() if trace.xplane else decode(trace.serialized())
+    return trace.source.table() if trace.source else decode(trace.serialized())
 
 
 def _encode(trace: Trace) -> bytes:

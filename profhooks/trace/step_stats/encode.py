@@ -6,7 +6,7 @@ from tensorboard.compat.proto.config_pb2 import RunMetadata
 from tensorboard.compat.proto.step_stats_pb2 import DeviceStepStats, NodeExecStats
 
 from profhooks.trace.details import Output
-from profhooks.trace.devices import split_device
+from profhooks.trace.devices import LOCAL_TASK, split_device
 from profhooks.trace.rows import COPY, KERNEL, UNKNOWN_TYPE, Row
 from profhooks.trace.table import Table
 
@@ -44,8 +44,11 @@ def encode(table: Table) -> bytes:
 def _texts(row: Row, description: str) -> tuple[str, str, str]:
     """The device, node name and label that TensorFlow gives such a row."""
     with_type = row.name if row.type == UNKNOWN_TYPE else f"{row.name}:{row.type}"
+    if row.kind == COPY and row.type == "RecvTensor":
+        return row.device, row.type, f"[{description}] {row.name} from {row.stream} to {row.device}"
     if row.kind in (KERNEL, COPY):
-        return f"/device:GPU:{split_device(row.device)[2]}/{row.stream}", with_type, description
+        task, _, index = split_device(row.device)
+        return f"{'' if task == LOCAL_TASK else task}/device:GPU:{index}/{row.stream}", with_type, description
     if "/host:" in row.device:
         return row.device, with_type, ""
     return row.device, row.name, f"{row.name} = {row.type}({', '.join(row.inputs)})"

@@ -1,0 +1,129 @@
+"""Traces from Chrome timelines, except those that another file holds too.
+
+A timeline knows less than the trace that it was drawn from, and takes longer to parse. The usual ways in which the
+two are saved together are therefore recognised without parsing it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from typing import Hashable, NamedTuple
+
+from profhooks.storage import formats
+from profhooks.storage.formats import NotATrace
+from profhooks.storage.store import file_stem
+from profhooks.trace.timeline.slices import Part, read_parts
+from profhooks.trace.timeline.steps import TimelineStep, split_steps
+from profhooks.trace.trace import RunInfo, Trace, TraceError
+
+_OWN_START = b'{"traceEvents":[\n{"ph":"M"'
+_SINK_NAME = re.compile(r"timeline[-_](\d{1,18})(?:-([A-Za-z_]+)-(\d+))?(?:\.\d+)?\.json(?:\.gz)?")
+_STEP_IN_NAME = re.compile(r"step[-_]?(\d{1,18})(?!\d)")
+_START_OF_SLICE = re.compile(rb'"ts": ?(\d{1,19}),\s*$')
+_DURATION = b'"dur"'
+
+
+class _Sighting(NamedTuple):
+    step: int | None
+    start_us: int | None  # None in our own timelines, whose clock starts at 0.
+
+    def is_same(self, other: _Sighting) -> bool:
+        if self.start_us is not None and other.start_us is not None:
+            return self.start_us == other.start_us
+        return self.step is None or other.step is None or self.step == other.step
+
+
+class TimelineReader:
+    """Is told of all other traces first, through `note`."""
+
+    def __init__(self) -> None:
+        self.traces: list[Trace] = []
+        self._sink_paths: set[str] = set()
+        self._identities: set[Hashable] = set()
+        self._unexamined: list[Trace] = []
+        self._sightings: dict[int, list[_Sighting]] = defaultdict(list)
+
+    def note(self, trace: Trace, path: str | None = None, identity: Hashable = None) -> None:
+        """`identity` is that of its step stats: the number of nodes, and when the first and last listed started."""
+        self._unexamined.append(trace)
+        if identity:
+            self._identities.add(identity)
+        if path is None:
+            return
+        folder, name = os.path.split(path)
+        stored = re.fullmatch(r"trace(-.*)\.pb(?:txt)?(?:\.gz)?", name)
+        if stored:
+            self._sink_paths.add(os.path.join(folder, f"timeline{stored[1]}.json"))
+        elif "tfevents" in name:
+            runs_folder = os.path.dirname(folder)
+            output_folder = os.path.dirname(runs_folder) if os.path.basename(runs_folder) == "tensorboard" else folder
+            self._sink_paths.add(os.path.join(output_folder, file_stem("timeline", trace.step, None) + ".json"))
+
+    def was_saved_with_trace(self, path: str, head: bytes) -> bool:
+        """Whether our sinks wrote both this timeline and its trace."""
+        return head.startswith(_OWN_START) and re.sub(r"\.gz$", "", path) in self._sink_paths
+
+    def read(self, data: bytes, path: str) -> None:
+        if self._identities and _identity(data) in self._identities:
+            return
+        try:
+            parts = read_parts(formats.text_body(data))
+        except ValueError as error:
+            raise TraceError(f"it is a Chrome trace, but truncated or damaged: {str(error)[:200]}") from None
+        traces = [trace for part in parts for trace in _traces(part)]
+        if not traces:
+            raise NotATrace(
+                "it is a Chrome trace with no TensorFlow ops; give one from Timeline, ProfilerHook or ChromeTraceSink, "
+                "of a run with trace_level=FULL_TRACE"
+            )
+        if len(traces) == 1 and traces[0].step is None:
+            _name_after_file(traces[0], os.path.basename(path))
+        self._keep_new(traces)
+
+    def _keep_new(self, traces: list[Trace]) -> None:
+        while self._unexamined:
+            ops, sighting = _examine(self._unexamined.pop())
+            self._sightings[ops].append(sighting)
+        examined = [(trace, *_examine(trace)) for trace in traces]
+        self.traces += [trace for trace, ops, seen in examined if not any(map(seen.is_same, self._sightings[ops]))]
+        for _, ops, sighting in examined:
+            self._sightings[ops].append(sighting)
+
+
+def _traces(part: Part) -> list[Trace]:
+    traces = [Trace.from_source(source, None) for source in split_steps(part)]
+    for trace in traces:
+        trace.info = RunInfo(task=part.task)
+    if part.step is not None:
+        fetched = part.label[: -len(part.task)].rpartition(" on ")[0] if part.task else part.label
+        fetches = tuple(fetched.split(", ")) if fetched not in ("", "step") else ()
+        traces[0].step, traces[0].info = part.step, RunInfo(fetches, part.task)
+    return traces
+
+
+def _name_after_file(trace: Trace, name: str) -> None:
+    """A timeline of one step holds neither the step's number nor its task."""
+    from_sink = _SINK_NAME.fullmatch(name)
+    numbered = from_sink or _STEP_IN_NAME.search(name)
+    trace.step = int(numbered[1]) if numbered else None
+    if from_sink and from_sink[2]:
+        trace.info = RunInfo(task=f"{from_sink[2]}:{from_sink[3]}")
+
+
+def _identity(data: bytes) -> Hashable:
+    """That of the step stats which `Timeline` drew. It keeps their order, with one slice for each node."""
+    ends = data.find(_DURATION), data.rfind(_DURATION)
+    first, last = (_START_OF_SLICE.search(data[max(0, end - 100) : end]) for end in ends)
+    return (data.count(_DURATION), int(first[1]), int(last[1])) if first and last else None
+
+
+def _examine(trace: Trace) -> tuple[int, _Sighting]:
+    """A hash of what ran for how long, which every form of a step agrees on, and where the step stood."""
+    table = trace.table
+    rows = table.columns.take(table.op_indexes.tolist() or range(table.count))
+    ops = hash(tuple(sorted(zip(rows.name, rows.duration_us))))
+    is_own = isinstance(trace.source, TimelineStep) and trace.source.is_own
+    trace.compact()
+    return ops, _Sighting(trace.step, None if is_own else min(rows.start_us, default=0))

@@ -1,0 +1,1 @@
+"""Decodes Chrome timelines: those of TensorFlow's `Timeline`, and our own."""
