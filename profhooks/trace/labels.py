@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from profhooks.trace.rows import UNKNOWN_TYPE
@@ -23,6 +24,7 @@ def parse_op(text: str) -> tuple[str, str]:
     return name or text, leading_type(rest)
 
 
+@functools.lru_cache(maxsize=1024)  # Kernels' names are long, and repeat.
 def copy_type(text: str) -> str | None:
     """Such as "MemcpyHtoD" or "Memset", if `text` names a copy."""
     match = _COPY.search(text)

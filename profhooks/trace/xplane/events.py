@@ -17,6 +17,11 @@ _UNUSED = (
     "TensorHandle::",
     "TFE_DeleteTensorHandle",
 )
+# Reading stats takes most of the time, and these are the commonest of those that no figure uses.
+_UNUSED_STATS = {
+    *("_src", "_c", "_ct", "_p", "_pt", "iter_num", "is_eager", "context_id", "kernel_details"),
+    *("bytes_reserved", "bytes_available", "peak_bytes_in_use", "fragmentation"),
+}
 
 
 class Event(NamedTuple):
@@ -44,7 +49,8 @@ def read_contents(data: bytes) -> Contents:
     space = parse_space(data)
     epoch_ns = 0
     for plane in space.planes:
-        epoch_ns = _stats(plane.stats, _names(plane.stat_metadata)).get("profile_start_time", epoch_ns)
+        names = _names(plane.stat_metadata) if plane.name == "Task Environment" else {}
+        epoch_ns = _stats(plane.stats, names, names).get("profile_start_time", epoch_ns)
     events = [event for plane in space.planes for event in _events(plane, epoch_ns)]
     events.sort(key=operator.itemgetter(0))
     return Contents(
@@ -65,6 +71,7 @@ def _events(plane: Any, epoch_ns: int) -> Iterator[Event]:
         return
     stat_names, event_names = _names(plane.stat_metadata), _names(plane.event_metadata)
     unused = {key for key, name in event_names.items() if name.startswith(_UNUSED)}
+    used_stats = {key: name for key, name in stat_names.items() if name not in _UNUSED_STATS}
     namesakes = collections.Counter(line.name for line in lines)
     for line in lines:
         base_ns = line.timestamp_ns + (epoch_ns if line.timestamp_ns < epoch_ns // 2 else 0)
@@ -76,18 +83,19 @@ def _events(plane: Any, epoch_ns: int) -> Iterator[Event]:
             if key not in unused:
                 start_ns = base_ns + event.offset_ps // 1000
                 end_ns = start_ns + event.duration_ps // 1000
-                yield Event(start_ns, end_ns, event_names.get(key, ""), _stats(event.stats, stat_names), gpu, line_name)
+                stats = _stats(event.stats, used_stats, stat_names)
+                yield Event(start_ns, end_ns, event_names.get(key, ""), stats, gpu, line_name)
 
 
 def _names(metadata: Any) -> dict[int, str]:
     return {entry.key: entry.value.name for entry in metadata}
 
 
-def _stats(stats: Any, names: dict[int, str]) -> dict[str, Any]:
+def _stats(stats: Any, wanted: dict[int, str], texts: dict[int, str]) -> dict[str, Any]:
     values = {}
     for stat in stats:
-        field = stat.WhichOneof("value")
-        if field:
-            value = getattr(stat, field)
-            values[names.get(stat.metadata_id, "")] = names.get(value, "") if field == "ref_value" else value
+        name = wanted.get(stat.metadata_id)
+        field = name and stat.WhichOneof("value")
+        if name and field:
+            values[name] = texts.get(stat.ref_value, "") if field == "ref_value" else getattr(stat, field)
     return values

@@ -89,8 +89,8 @@ class GpuWork:
 
 def launches_by_id(events: list[Event]) -> dict[int, Event]:
     """The host's calls to the GPU's driver."""
-    ids = ((event.stats.get("correlation_id"), event) for event in events if not event.gpu)
-    return {launch_id: event for launch_id, event in ids if isinstance(launch_id, int)}
+    calls = [event for event in events if "correlation_id" in event.stats and not event.gpu]
+    return {call.stats["correlation_id"]: call for call in calls if isinstance(call.stats["correlation_id"], int)}
 
 
 def _gpu(number: int) -> str:

@@ -38,7 +38,8 @@ def add_memory(ops: list[Entry], allocator: str, events: list[Event], span_ns: t
     device = LOCAL_TASK + ("/device:CPU:0" if gpu is None else f"/device:GPU:{gpu}")
     before_ns = min(events[0].start_ns, span_ns[0] // 1000 * 1000) - 1000
     older = AllocatorUse(events[0].stats.get("bytes_allocated", 0) - _delta_bytes(events[0]))
-    owners = _Owners(ops, device, span_ns)
+    names = {event.stats.get("tf_op") for event in events}
+    owners = _Owners([op for op in ops if op.name in names], device, span_ns)
 
     uses: dict[int, AllocatorUse] = {}  # By address.
     time_us, was_allocation = 0, False
