@@ -62,3 +62,13 @@ def test_without_cupti_gpu_time_is_unknown():
     time = profhooks.analyze_time(traces_of("keras_no_cupti")[0])
     assert (time.gpu_kernels, time.gpu_kernel_us) == (None, None)
     assert any("Failed to load libcupti" in warning for warning in time.warnings)
+
+
+@pytest.mark.parametrize("name", ["keras_gpu_windows", "xla_8_gpus"])
+def test_every_command_reads_it(name, command, tmp_path):
+    path = support.real_profiles() / f"{name}.xplane.pb"
+    report, timeline = tmp_path / "report.html", tmp_path / "timeline.json"
+    for arguments in (["summary"], ["memory"], ["diff", path], ["report", "-o", report], ["chrome", "-o", timeline]):
+        status, _, errors = command(*arguments, path)
+        assert status == 0, errors
+    support.perfetto(timeline)

@@ -34,6 +34,11 @@ class Profile(NamedTuple):
         return b"ExecutorState::Process" in self.data and b"ExecutorPropagateOutputs" not in self.data
 
 
+def _wait_for_gpus() -> None:
+    if tf.config.list_logical_devices("GPU") and hasattr(tf.test, "experimental"):
+        tf.test.experimental.sync_devices()
+
+
 class Profiler:
     """Runs from when it is built until `stop` or `discard`, or until the user starts a profiler of their own.
 
@@ -43,6 +48,7 @@ class Profiler:
     _stopping = threading.Lock()
 
     def __init__(self) -> None:
+        _wait_for_gpus()  # The profiler cannot see kernels that are already queued, so their time would read as idle.
         self._folder = tempfile.mkdtemp(prefix="profhooks-")
         try:
             self._stop: Callable[[bool], None] | None = tf_internals.start_profiler(self._folder, _EVERY_OP_LEVEL)
@@ -55,9 +61,7 @@ class Profiler:
     def stop(self) -> Profile | None:
         """None if it gave way."""
         try:
-            # A GPU is still working when the call returns.
-            if tf.config.list_logical_devices("GPU") and hasattr(tf.test, "experimental"):
-                tf.test.experimental.sync_devices()
+            _wait_for_gpus()  # They are still working when the call returns.
             run_secs = clock() - self._start_secs
             if not self._end(save=True):
                 return None
