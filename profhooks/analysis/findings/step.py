@@ -128,7 +128,8 @@ def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
             "many_tiny_ops",
             f"{loss.amount} goes to {loss.step.tiny_runs:,} op runs of under {TINY_OP_US} us "
             "and the gaps between them. Tracing makes this look worse than it is.",
-            "Replace per-element ops and loops with batched ones, raise the batch size, or turn on XLA.",
+            "Replace per-element ops and loops with batched ones, "
+            + ("or raise the batch size." if loss.step.clusters else "raise the batch size, or turn on XLA."),
         )
 
 
@@ -137,7 +138,8 @@ def dominant_op(facts: Facts) -> Iterator[Diagnosis]:
     least_share = 0.6
 
     def dominant_us(step: Symptoms) -> int:
-        slowest_us = step.slowest[0][1] if step.slowest else 0
+        # A cluster is not an op that anyone can tune. The trace's warnings say how to see inside it.
+        slowest_us = step.slowest[0][1] if step.slowest and step.slowest[0][0] not in step.clusters else 0
         # Ops that run side by side can each last most of the step, so the op must also dominate their summed time.
         return min(slowest_us, step.wall_us) if slowest_us >= least_share * step.op_time_us else 0
 

@@ -12,7 +12,7 @@ from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, lifetimes, match_outputs, replays
 from profhooks.analysis.result import Result
 from profhooks.trace.details import Output
-from profhooks.trace.rows import HOLDER_TYPE, OP
+from profhooks.trace.rows import HOLDER_TYPE, OP, XLA_SLACK_TYPE
 from profhooks.trace.trace import Trace, require_trace
 from profhooks.units import format_bytes
 
@@ -117,16 +117,17 @@ def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> l
     for (owner, size, allocated, freed), output in zip(alive, match_outputs(alive, outputs, replay.ledger.allocator)):
         row = table.rows[owner]
         end_us = row.start_us + row.duration_us - table.start_us
+        op_type = (row.type == HOLDER_TYPE and table.details.description(row.key)) or row.type
         if freed is None and owner in new_weights:
             role = WEIGHTS
-        elif output is None and freed is not None and times_us[freed] <= end_us:
+        elif op_type == XLA_SLACK_TYPE or (output is None and freed is not None and times_us[freed] <= end_us):
             role = TEMPORARIES
         else:
-            role = INPUTS if row.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(row.name, row.type)]
+            role = INPUTS if row.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(row.name, op_type)]
         requested, shape, dtype = (output.requested_bytes, output.shape, output.dtype) if output else (None,) * 3
         source = names.source_of(row.name, sources)
         allocations.append(
-            Allocation(row.name, size, requested, row.type, row.device, role, shape, dtype, source, allocated, freed)
+            Allocation(row.name, size, requested, op_type, row.device, role, shape, dtype, source, allocated, freed)
         )
     return allocations
 

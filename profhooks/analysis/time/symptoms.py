@@ -10,7 +10,7 @@ from profhooks.analysis.result import run_label
 from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
 from profhooks.analysis.time.work import Work, with_backlog, work_of
 from profhooks.trace.devices import split_device
-from profhooks.trace.rows import COPY, KERNEL, OP, Row
+from profhooks.trace.rows import CLUSTER_TYPES, COPY, KERNEL, OP, XLA_DISPATCH_TYPE, Row
 from profhooks.trace.trace import Trace
 
 TINY_OP_US = 50
@@ -41,6 +41,7 @@ class Symptoms(NamedTuple):
     slowest: tuple[tuple[str, int], ...]  # A few ops with their times, input ops aside.
     op_time_us: int
     sources: dict[str, str | None]  # The lines that made the ops named above.
+    clusters: tuple[str, ...] = ()  # The ops that stand for an XLA cluster.
 
     @property
     def label(self) -> str:
@@ -85,7 +86,13 @@ def _symptoms(trace: Trace) -> Symptoms:
         slowest=slowest,
         op_time_us=sum([row.duration_us for row in timed + work.inputs]),
         sources=names.sources_of(culprits, trace.graph_info),
+        clusters=_ops_of_types(trace, {*CLUSTER_TYPES, XLA_DISPATCH_TYPE}),
     )
+
+
+def _ops_of_types(trace: Trace, op_types: Iterable[str]) -> tuple[str, ...]:
+    table = trace.table
+    return tuple(sorted({table.columns.name[index] for each in op_types for index in table.rows_of_type(each)}))
 
 
 def _slowest(rows: Iterable[Row]) -> tuple[tuple[str, int], ...]:
@@ -118,6 +125,12 @@ def _cpu_work(work: Work) -> Symptom:
 def warnings_of(trace: Trace) -> tuple[str, ...]:
     work = work_of(trace)
     warnings = [*trace.table.clock_warnings, *trace.notes]
+    for cluster in _ops_of_types(trace, CLUSTER_TYPES)[:1]:
+        warnings.append(
+            f"An XLA cluster, such as {cluster}, shows as one op: the trace has no times for the ops inside it. "
+            "StepTracer and KerasCallback record them; on a CPU, TensorFlow 2.15 also needs "
+            "XLA_FLAGS=--xla_cpu_enable_xprof_traceme=true. For a session, trace once with XLA off."
+        )
     if work.ran_on_gpu and not work.kernels_known:
         warnings.append(
             "Ops ran on a GPU, but the trace has no kernel rows, so their time is unknown. "

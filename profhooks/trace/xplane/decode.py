@@ -14,6 +14,7 @@ from profhooks.trace.rows import OP, OTHER, UNKNOWN_TYPE, WAIT_TYPES
 from profhooks.trace.table import Table
 from profhooks.trace.xplane.events import Contents, Event
 from profhooks.trace.xplane.gpu import GpuWork
+from profhooks.trace.xplane.hlo.clusters import Clusters
 from profhooks.trace.xplane.memory import add_memory, events_by_allocator
 
 _NO_EDGES = "TensorFlow 2's profiler records no graph edges, so the critical path is unknown."
@@ -23,7 +24,8 @@ _NO_MEMORY = (
     "The allocator sent TensorFlow 2's profiler no events, so memory is unknown. "
     "On a CPU, set TF_CPU_ALLOCATOR_USE_BFC=true."
 )
-_XLA = "Ops inside an XLA cluster are unknown: each cluster shows as one op."
+_FUSED = "Inside an XLA cluster several ops run as one, named after the costliest or the last. Its FLOPs are unknown."
+_XLA_EDGES = "Only edges inside XLA clusters are recorded, so the critical path leaves out the ops around them."
 
 _CPU, _HOST = f"{LOCAL_TASK}/device:CPU:0", "/host:CPU"
 _OP_EVENT = re.compile(r"([^: ]+):([A-Za-z_][\w<>]*)")
@@ -40,10 +42,11 @@ def decode(contents: Contents) -> Table:
     ops = [entry for entry in listed if entry.device != _HOST]
     ops = [op for op in ops + _unlisted_ops(on_host, ops) if op.type != _SYNC_TYPE]
     gpu_work.place(ops)
-    ops += gpu_work.unlisted_ops(ops)
+    clusters = Clusters(contents.programs, on_host, ops, gpu_work.entries, gpu_work.has_hlo_ops)
+    ops += gpu_work.unlisted_ops(ops) + clusters.inner_ops
     others = [entry for entry in listed if entry.device == _HOST] + gpu_work.entries
 
-    memory = events_by_allocator(on_host)
+    memory = {name: clusters.split_blocks(events) for name, events in events_by_allocator(on_host).items()}
     if ops or others:
         span_ns = min(entry.start_ns for entry in ops + others), max(entry.end_ns for entry in ops + others)
         ops += [row for name, events in memory.items() for row in add_memory(ops, name, events, span_ns)]
@@ -56,10 +59,9 @@ def decode(contents: Contents) -> Table:
     notes = {
         **dict.fromkeys(problems_of(contents), True),
         _MISSED_GPU: missed_gpu and not any(op.kind == OP and is_gpu(op.device) and op.name != "_SOURCE" for op in ops),
-        _NO_EDGES: True,
-        _NO_SHAPES: not any(op.input_shapes for op in ops),
-        _XLA: any(map(_ran_xla, on_host))
-        and not any("hlo_op" in event.stats for event in contents.events if event.gpu),
+        _XLA_EDGES if any(op.inputs for op in clusters.inner_ops) else _NO_EDGES: True,
+        _NO_SHAPES: not (clusters.inner_ops or any(op.input_shapes for op in ops)),
+        _FUSED: bool(clusters.inner_ops) or gpu_work.has_hlo_ops,
     }
     return Table(
         entries.columns(),
@@ -74,11 +76,6 @@ def decode(contents: Contents) -> Table:
 def problems_of(contents: Contents) -> list[str]:
     said = [("an error", text) for text in contents.errors] + [("a warning", text) for text in contents.warnings]
     return [f"The profiler reported {kind}: {text.strip()}" for kind, text in said]
-
-
-def _ran_xla(event: Event) -> bool:
-    is_compiled_call = str(event.stats.get("tf_function_call", "")).endswith("-xla")
-    return is_compiled_call or "hlo_op" in event.stats or event.name.endswith((":_XlaRun", ":XlaLaunch"))
 
 
 def _op(name: str, op_type: str, start_ns: int, end_ns: int, thread: str) -> Entry:

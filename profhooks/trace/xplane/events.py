@@ -6,6 +6,7 @@ import collections
 import operator
 from typing import Any, Iterator, NamedTuple, Sequence
 
+from profhooks.trace.xplane.hlo.catalog import Catalog
 from profhooks.trace.xplane.messages import parse_space
 
 # The runtime's own bookkeeping. At tracer level 3 this is most of a profile, and no figure uses it.
@@ -42,6 +43,7 @@ class Contents(NamedTuple):
     has_gpu: bool
     has_gpu_events: bool  # Anywhere in the profile.
     has_tpu: bool
+    programs: Catalog  # What XLA has compiled.
     backlog: Sequence[Event] = ()  # What the GPUs still had to do for earlier steps.
 
 
@@ -60,6 +62,7 @@ def read_contents(data: bytes) -> Contents:
         has_gpu=any(plane.name.startswith("/device:GPU:") for plane in space.planes),
         has_gpu_events=any(event.gpu for event in events),
         has_tpu=any(plane.name.startswith("/device:TPU:") for plane in space.planes),
+        programs=Catalog(data),
     )
 
 

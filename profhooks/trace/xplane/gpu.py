@@ -12,6 +12,7 @@ from profhooks.trace.devices import LOCAL_TASK, split_device
 from profhooks.trace.entries import Entry
 from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP, OTHER, UNKNOWN_TYPE
 from profhooks.trace.xplane.events import Contents, Event
+from profhooks.trace.xplane.hlo.catalog import Catalog
 from profhooks.trace.xplane.memory import ALLOCATION, MEMORY_EVENTS, allocator_gpu
 
 _OP_ANNOTATION = re.compile(r"[^:# ]+:[A-Za-z_]\w*(?=#|$)")
@@ -24,9 +25,9 @@ class GpuWork:
     """What the GPUs did in one step."""
 
     def __init__(self, contents: Contents) -> None:
-        self._events, self._backlog = contents.events, contents.backlog
+        self._events, self._backlog, self._programs = contents.events, contents.backlog, contents.programs
         self._on_gpus = [event for event in contents.events if event.gpu]
-        self.entries = [_entry(event) for event in self._on_gpus]
+        self.entries = [_entry(event, contents.programs) for event in self._on_gpus]
         self._kernels = [pair for pair in zip(self._on_gpus, self.entries) if pair[1].kind == KERNEL]
         _name_by_namesakes(self._kernels)
         allocations = (event for event in contents.events if event.name == ALLOCATION)
@@ -42,6 +43,10 @@ class GpuWork:
     @property
     def has_allocations(self) -> bool:
         return bool(self._allocated_on)
+
+    @property
+    def has_hlo_ops(self) -> bool:
+        return any(_hlo_op(event) for event, _ in self._kernels)
 
     def place(self, ops: list[Entry]) -> None:
         """The host's events do not say where an op was placed, but its kernels, memory and thread do."""
@@ -83,7 +88,7 @@ class GpuWork:
         """The kernels of earlier steps that ran between these times."""
         for event in self._backlog:
             times_ns = max(event.start_ns, first_ns), min(event.end_ns, last_ns)
-            if times_ns[0] < times_ns[1] and _entry(event).kind == KERNEL:
+            if times_ns[0] < times_ns[1] and _entry(event, self._programs).kind == KERNEL:
                 yield Entry(OTHER, "(earlier step)", BACKLOG_TYPE, self._devices[event.gpu], *times_ns, event.line)
 
 
@@ -97,10 +102,10 @@ def _gpu(number: int) -> str:
     return f"{LOCAL_TASK}/device:GPU:{number}"
 
 
-def _entry(event: Event) -> Entry:
+def _entry(event: Event, programs: Catalog) -> Entry:
     where = event.gpu, event.start_ns, event.end_ns, event.line
     hlo_op = _hlo_op(event)
-    name, op_type = (hlo_op, hlo_op.partition(".")[0]) if hlo_op else _launching_op(event)
+    name, op_type = programs.op_of(event.stats, hlo_op) if hlo_op else _launching_op(event)
     copy = event.stats.get("memcpy_details", event.stats.get("memset_details"))
     copy_type = labels.copy_type(event.name)
     if copy is None and copy_type is None:

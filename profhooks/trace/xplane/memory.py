@@ -41,7 +41,7 @@ def add_memory(ops: list[Entry], allocator: str, events: list[Event], span_ns: t
     names = {event.stats.get("tf_op") for event in events}
     owners = _Owners([op for op in ops if op.name in names], device, span_ns)
 
-    uses: dict[int, AllocatorUse] = {}  # By address.
+    uses: dict[object, AllocatorUse] = {}  # By address.
     time_us, was_allocation = 0, False
     for event in events:
         is_allocation, address = event.name == ALLOCATION, event.stats.get("addr", 0)
@@ -76,12 +76,13 @@ class _Owners:
         if event.line.startswith("tf_data"):
             name = f"tf.data/{name}"
         started = bisect.bisect(self._starts_ns.get(name, ()), event.start_ns)
-        if started:
+        if started and "planned_for" not in event.stats:  # XLA takes an op's memory before the op runs.
             return self._named[name][started - 1]
         holder = self._latest_holder.get(event.line)
         if holder is None or holder.name != name or holder.outputs:
             at_ns = min(max(event.start_ns, self._span_ns[0]), self._span_ns[1])
             holder = Entry(OTHER, name, HOLDER_TYPE, self._device, at_ns, at_ns, thread=event.line)
+            holder.description = str(event.stats.get("planned_for", ""))
             self._latest_holder[event.line] = holder
             self.holders.append(holder)
         return holder

@@ -46,13 +46,17 @@ def parse_space(data: bytes) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _space_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="xplane.proto", package="profhooks", syntax="proto3")
-    for message_name, fields in _FIELDS.items():
+    return message_class(_FIELDS, "Space")
+
+
+def message_class(messages: dict[str, list[tuple[str, int, str]]], root: str) -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="messages.proto", package="profhooks", syntax="proto3")
+    for message_name, fields in messages.items():
         message = file.message_type.add(name=message_name)
         for name, number, declared in fields:
             field, kind = message.field.add(name=name, number=number), declared.strip("[]")
             field.label = field.LABEL_OPTIONAL if kind == declared else field.LABEL_REPEATED
-            if kind in _FIELDS:
+            if kind in messages:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".profhooks.{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
@@ -62,7 +66,7 @@ def _space_class() -> Any:
             message.oneof_decl.add(name="value")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    descriptor = pool.FindMessageTypeByName("profhooks.Space")
+    descriptor = pool.FindMessageTypeByName(f"profhooks.{root}")
     if hasattr(message_factory, "GetMessageClass"):  # From protobuf 4.22.
         return message_factory.GetMessageClass(descriptor)
     return message_factory.MessageFactory(pool).GetPrototype(descriptor)

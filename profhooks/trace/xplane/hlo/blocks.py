@@ -1,0 +1,83 @@
+"""Turns the allocator's events for a program's blocks into events for the buffers inside them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any, Iterable
+
+from profhooks.trace.rows import XLA_SLACK_TYPE
+from profhooks.trace.xplane.events import Event
+from profhooks.trace.xplane.hlo.buffers import Buffer, Buffers, requested_blocks
+from profhooks.trace.xplane.hlo.program import Program
+from profhooks.trace.xplane.memory import ALLOCATION
+
+_GAPS, _ROUNDING = "(XLA's block: gaps between buffers)", "(XLA's block: rounded up by the allocator)"
+
+
+class Blocks:
+    """The parts of a block add up to it and last as long, so the allocator's level stays what it was."""
+
+    def __init__(self) -> None:
+        self._parts: dict[int, list[dict[str, Any]]] = {}  # By the `id` of the block's allocation event.
+        self._contents: dict[Program, list[tuple[Any, list[Buffer]]]] = {}
+
+    def explain(self, program: Program, allocations: Iterable[Event]) -> None:
+        """`allocations` are those of one run of `program`."""
+        if program not in self._contents:
+            buffers = Buffers(program)
+            self._contents[program] = [(block, buffers.within(block)) for block in requested_blocks(program.assignment)]
+        of_size = defaultdict(list)
+        for block, held in self._contents[program]:
+            of_size[block.size].append(held)
+        for event in allocations:
+            expected = of_size[event.stats.get("requested_bytes")]
+            held = expected.pop(0) if expected else []
+            if held:
+                self._parts[id(event)] = _parts(held, event)
+
+    def split(self, events: list[Event]) -> list[Event]:
+        """From one allocator's events."""
+        found = []
+        parts_at: dict[object, list[dict[str, Any]]] = {}
+        for event in events:
+            address, is_allocation = event.stats.get("addr"), event.name == ALLOCATION
+            parts = self._parts.get(id(event)) if is_allocation else parts_at.pop(address, None)
+            if not parts:
+                found.append(event)
+                continue
+            if is_allocation:
+                parts_at[address] = parts
+            sign = 1 if is_allocation else -1
+            level_bytes = event.stats.get("bytes_allocated", 0) - sign * event.stats.get("allocation_bytes", 0)
+            for position, part in enumerate(parts):
+                level_bytes += sign * part["allocation_bytes"]
+                stats = {**event.stats, **part, "addr": (address, position), "bytes_allocated": level_bytes}
+                found.append(event._replace(stats=stats))
+        return found
+
+
+def _parts(held: list[Buffer], event: Event) -> list[dict[str, Any]]:
+    requested_bytes, given_bytes = event.stats["requested_bytes"], event.stats.get("allocation_bytes", 0)
+    parts: list[dict[str, Any]] = [
+        {
+            "tf_op": buffer.op.name,
+            "planned_for": buffer.op.type,
+            "region_type": "output",
+            "requested_bytes": buffer.bytes,
+            "allocation_bytes": buffer.bytes,
+            "data_type": buffer.dtype_number,
+            "shape": str(list(buffer.shape)),
+        }
+        for buffer in held
+    ]
+    gap_bytes = requested_bytes - sum(buffer.bytes for buffer in held)
+    if gap_bytes < 0 or given_bytes < requested_bytes:  # The plan is not understood, so the block stays whole.
+        return []
+    if len(parts) == 1 and not gap_bytes:
+        return [dict(parts[0], allocation_bytes=given_bytes)]
+    slack = {_GAPS: gap_bytes, _ROUNDING: given_bytes - requested_bytes}
+    return parts + [
+        {"tf_op": name, "planned_for": XLA_SLACK_TYPE, "region_type": "", "allocation_bytes": size}
+        for name, size in slack.items()
+        if size
+    ]

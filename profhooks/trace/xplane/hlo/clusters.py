@@ -1,0 +1,154 @@
+"""Finds the XLA clusters among a step's ops, and opens those that the profile has the inside of."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from typing import NamedTuple
+
+from profhooks.trace.entries import Entry
+from profhooks.trace.rows import CLUSTER_TYPES, KERNEL, OP, OTHER, XLA_DISPATCH_TYPE
+from profhooks.trace.xplane.events import Event
+from profhooks.trace.xplane.hlo.blocks import Blocks
+from profhooks.trace.xplane.hlo.catalog import Catalog
+from profhooks.trace.xplane.hlo.edges import producers
+from profhooks.trace.xplane.hlo.program import CONTROL_OPCODES, Program, unexplained
+from profhooks.trace.xplane.memory import ALLOCATION
+
+# Only a compiled function runs as one op under its own name. Its numbers change each time that it is traced.
+_FUNCTION = re.compile(r"(__(?:inference|forward)_.*?)(?:_\d+)+")
+_CALL_TYPES = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+_END_MARK = "end: "
+_UNMARKED_THREAD = "host_executor"  # Up to TensorFlow 2.15 or so, HLO ops run here and have only a name.
+
+
+class _Run(NamedTuple):
+    """One run of what may be a cluster."""
+
+    op: Entry
+    events: list[Event]  # Of HLO ops on the CPU.
+    allocations: list[Event]
+
+
+class Clusters:
+    """Renames and shortens the clusters among `ops`. The rows of what ran inside them are `inner_ops`."""
+
+    def __init__(
+        self, catalog: Catalog, on_host: list[Event], ops: list[Entry], on_gpus: list[Entry], opened_on_gpus: bool
+    ) -> None:
+        self._catalog, self._blocks = catalog, Blocks()
+        self._renamed: dict[str, str] = {}
+        self.inner_ops: list[Entry] = []
+        runs = _runs(ops, on_host)
+        starts_ns = sorted(op.start_ns for op in ops) if runs else []
+        ends_ns = _end_marks(on_host) if runs else {}
+        launchers = {entry.name for entry in on_gpus if entry.kind == KERNEL} if runs else set()
+        for run in runs:
+            op, program = run.op, self._program_of(run)
+            # An ordinary function's ops run while it is called.
+            is_bare = bisect.bisect_right(starts_ns, op.start_ns) >= bisect.bisect_left(starts_ns, op.end_ns)
+            if op.type in _CALL_TYPES and not (run.events or program or (self._catalog and is_bare)):
+                continue
+            is_open = bool(run.events) or (opened_on_gpus and op.name not in launchers)
+            function = _FUNCTION.fullmatch(op.name)
+            if function:
+                self._renamed[op.name] = function[1]
+                op.name = function[1]
+            op.type = XLA_DISPATCH_TYPE if is_open else op.type if op.type in CLUSTER_TYPES else "XlaLaunch"
+            if program:
+                self._blocks.explain(program, run.allocations)
+            if run.events:
+                self.inner_ops += _inner_ops(run, program, ends_ns)
+                op.end_ns = run.events[0].start_ns
+        for entry in on_gpus if self._renamed else ():
+            if entry.name in self._renamed:
+                entry.name, entry.type = self._renamed[entry.name], "XlaLaunch"
+
+    def split_blocks(self, events: list[Event]) -> list[Event]:
+        """One allocator's events, with each block shared out between the ops whose buffers lie in it."""
+        renamed = self._renamed
+        return [
+            event._replace(stats=dict(event.stats, tf_op=renamed[event.stats["tf_op"]]))
+            if event.stats.get("tf_op") in renamed
+            else event
+            for event in self._blocks.split(events)
+        ]
+
+    def _program_of(self, run: _Run) -> Program | None:
+        stats = run.events[0].stats if run.events else {}
+        if "hlo_module" in stats:
+            return self._catalog.with_id(stats["hlo_module"], stats.get("program_id"))
+        requests_bytes = [event.stats.get("requested_bytes", 0) for event in run.allocations]
+        return self._catalog.like({event.name for event in run.events}, requests_bytes)
+
+
+def _runs(ops: list[Entry], events: list[Event]) -> list[_Run]:
+    calls = (op for op in ops if op.type in CLUSTER_TYPES or op.type in _CALL_TYPES or _FUNCTION.fullmatch(op.name))
+    runs = [_Run(op, [], []) for op in sorted(calls, key=lambda op: op.start_ns)]
+    under_way: list[_Run] = []
+    started = 0
+    run_on: dict[object, _Run] = {}  # By program: clusters can run side by side.
+    for event in events if runs else ():
+        is_allocation = event.name == ALLOCATION
+        if not (is_allocation or _is_hlo_op(event)):
+            continue
+        while started < len(runs) and runs[started].op.start_ns <= event.start_ns:
+            under_way.append(runs[started])
+            started += 1
+        under_way = [run for run in under_way if event.start_ns <= run.op.end_ns]
+        if is_allocation:
+            for run in [run for run in under_way if _allocated(run.op, event)][-1:]:
+                run.allocations.append(event)
+        elif under_way:
+            program_id = event.stats.get("program_id")
+            earlier = run_on.get(program_id) if program_id is not None else None
+            if earlier is None or earlier.op.end_ns < event.start_ns:
+                unclaimed = [run for run in under_way if not run.events] if program_id is not None else []
+                earlier = run_on[program_id] = (unclaimed or under_way)[-1]
+            earlier.events.append(event)
+    return runs
+
+
+def _allocated(op: Entry, event: Event) -> bool:
+    name = event.stats.get("tf_op", "(null)")  # An asynchronous op does not sign its allocations.
+    return name == op.name or (name == "(null)" and event.line == op.thread)
+
+
+def _is_hlo_op(event: Event) -> bool:
+    if event.line.startswith(_UNMARKED_THREAD):
+        return not event.stats and ":" not in event.name
+    return "hlo_op" in event.stats
+
+
+def _end_marks(events: list[Event]) -> dict[object, int]:
+    return {event.stats.get("_c"): event.start_ns for event in events if event.name.startswith(_END_MARK)}
+
+
+def _inner_ops(run: _Run, program: Program | None, ends_ns: dict[object, int]) -> list[Entry]:
+    ids = program.ids if program else {}
+    names = {event.name for event in run.events}
+    ran = {ids[name] for name in names if name in ids}
+    # A loop's event spans those of its body, and time must count once.
+    outer = {key for key in ran if program and program.instructions[key].opcode in CONTROL_OPCODES}
+    outer = {key for key in outer if program and program.runs_any(key, ran)}
+    ran -= outer
+    inputs = {key: producers(program, key, ran) for key in ran} if program else {}
+    entries = []
+    unfinished: dict[int, Entry] = {}
+    for event in run.events:
+        key = ids.get(event.name, -1)
+        op = program.op_named(event.name) if program else unexplained(event.name)
+        entry = Entry(OTHER if key in outer else OP, *op, run.op.device, event.start_ns, event.end_ns, "", event.line)
+        if program and key in inputs:
+            entry.inputs = tuple(program.ops[source].name for source in inputs[key]) or (f"^{run.op.name}",)
+        # An op that shares its work out between threads outlasts its event. It is done by when its result is read.
+        for source in [key, *inputs.get(key, ())] if unfinished else ():
+            if source in unfinished:
+                waited_for = unfinished.pop(source)
+                waited_for.end_ns = min(waited_for.end_ns, event.start_ns)
+        done_ns = ends_ns.get(event.stats["_p"], run.op.end_ns) if "_p" in event.stats and ends_ns else 0
+        if done_ns > event.end_ns:
+            entry.end_ns = min(done_ns, max(run.op.end_ns, event.end_ns))
+            unfinished[key] = entry
+        entries.append(entry)
+    return entries
