@@ -1,0 +1,101 @@
+import pickle
+
+import pytest
+import support
+
+import profhooks
+
+WITH_TIMES = {**support.BFC, "XLA_FLAGS": "--xla_cpu_enable_xprof_traceme=true"}
+
+
+def record(folder, env):
+    support.needs_tensorflow_2()
+    truth = support.scenario("xla_steps.py", folder / "traces", env=env)
+    return pickle.loads((folder / "traces").read_bytes()), truth
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("xla"), WITH_TIMES if support.tensorflow_version() <= (2, 15) else support.BFC)
+
+
+@pytest.fixture
+def traces(recorded):
+    return recorded[0]
+
+
+def activations(trace):
+    at_peak = profhooks.analyze_memory(trace).allocators[0].at_peak
+    return [each for each in at_peak if each.shape == (1024, 256)]
+
+
+@pytest.mark.parametrize("name", ["train", "nested"])
+def test_time_goes_to_the_users_ops(recorded, name):
+    traces, truth = recorded
+    analysis = profhooks.analyze_time(traces[name])
+    products = [op for op in analysis.ops if op.type == "MatMul"]
+    forward = sorted(op.name.rpartition("/")[0] for op in products if op.phase == "forward")
+    assert forward == ["first/product", "second/product", "third/product"]
+    assert len(products) == truth["dots"] == 8  # The input needs no gradient.
+    assert {"first", "second", "third", "gradient_tape"} <= set(dict(analysis.by_scope))
+    assert not any("shows as one op" in warning for warning in analysis.warnings)
+    assert analysis.flops is None
+
+
+def test_the_cluster_keeps_only_the_time_before_its_ops(traces):
+    rows = traces["train"].table.rows
+    [cluster] = [row for row in rows if row.type == "XlaDispatch"]
+    assert cluster.name == "__inference_train"
+    assert cluster.start_us + cluster.duration_us <= min(row.start_us for row in rows if row.type == "MatMul")
+
+
+def test_the_critical_path_runs_through_the_layers(traces):
+    scopes = [op.partition("/")[0] for op in profhooks.analyze_time(traces["train"]).critical_path.ops]
+    assert list(dict.fromkeys(scopes))[:4] == ["__inference_train", "first", "second", "third"]
+
+
+def test_a_loop_counts_once_and_chains_its_turns(traces):
+    analysis = profhooks.analyze_time(traces["loop"])
+    [product] = [op for op in analysis.ops if op.type == "MatMul"]
+    assert product.count == analysis.critical_path.ops.count(product.name) == 7
+    assert not any(op.name.endswith("/while") for op in analysis.ops)
+
+
+def test_names_outlive_a_retrace(traces):
+    def names(trace):
+        return {row.name for row in trace.table.rows}
+
+    assert names(traces["train"]) == names(traces["again"])
+
+
+def test_the_peak_stays_the_allocators_own(recorded):
+    traces, truth = recorded
+    ours = {name: profhooks.analyze_memory(trace).allocators[0].peak_bytes for name, trace in traces.items()}
+    assert ours == truth["peaks"]
+
+
+@pytest.mark.parametrize("name", ["train", "nested"])
+def test_the_peak_holds_what_the_gradients_need(traces, name):
+    held = activations(traces[name])
+    assert {each.op.partition("/")[0] for each in held} >= {"first", "second"}
+    assert {(each.bytes, each.dtype) for each in held} == {(1024 * 256 * 4, "float32")}
+    assert {each.type for each in held} <= {"MatMul", "Tanh", "TanhGrad"}
+    allocator = profhooks.analyze_memory(traces[name]).allocators[0]
+    gap_bytes = sum(each.bytes for each in allocator.at_peak if "gaps" in each.op)
+    assert gap_bytes < sum(each.bytes for each in held) / 2
+
+
+def test_predict_says_why_it_cannot(traces):
+    with pytest.raises(profhooks.TraceError, match="XLA plans .* jit_compile=False"):
+        profhooks.fit_memory({1024: traces["train"], 2048: traces["larger"]})
+
+
+def test_without_times_memory_is_still_explained(tmp_path):
+    if support.tensorflow_version() > (2, 15):
+        pytest.skip("later versions always record the times")
+    traces, _ = record(tmp_path, support.BFC)
+    for name in ("train", "nested"):
+        analysis = profhooks.analyze_time(traces[name])
+        assert "MatMul" not in dict(analysis.by_type) and "XlaLaunch" in dict(analysis.by_type)
+        assert any("xla_cpu_enable_xprof_traceme" in warning for warning in analysis.warnings)
+        assert len(activations(traces[name])) >= 2
