@@ -17,7 +17,7 @@ from profhooks.checks import InputError, whole_number
 from profhooks.predict import size_laws
 from profhooks.predict.size_laws import Law
 from profhooks.trace.details import Output
-from profhooks.trace.rows import OP
+from profhooks.trace.rows import OP, XLA_DISPATCH_TYPE
 from profhooks.trace.trace import Trace, TraceError, require_trace
 from profhooks.units import format_bytes, parse_bytes
 
@@ -148,6 +148,8 @@ def fit_memory(traces: Mapping[int, Trace]) -> MemoryFit:
     by_batch = {whole_number("a batch size", batch): require_trace(trace) for batch, trace in traces.items()}
     if len(by_batch) < 2:
         raise TraceError(f"fitting needs traces at two or more batch sizes, not {sorted(by_batch)}; add, say, 2 and 4")
+    for trace in by_batch.values():
+        _require_no_xla_plan(trace)
     peak = main_peak(allocator_peaks(by_batch[max(by_batch)]))
     if peak is None:
         raise TraceError("the traces hold no allocation records; record them with FULL_TRACE")
@@ -178,6 +180,16 @@ def _order(sample: _Sample, laws: list[Law]) -> _Order:
             coefficients[lifetime.freed] = -coefficients[lifetime.allocated]
     ops = tuple(RESIDENT_NAME if owner == OLDER_BUFFER else names[owner] for owner in replay.owners.tolist())
     return _Order(ops, coefficients)
+
+
+def _require_no_xla_plan(trace: Trace) -> None:
+    """A session's clusters are let through: they are often small, and the ops between them follow the usual laws."""
+    if trace.table.rows_of_type(XLA_DISPATCH_TYPE) or trace.table.rows_of_type("XlaLaunch"):
+        raise TraceError(
+            "the step is compiled, and XLA plans its fusions and memory anew for each batch size, so small batches "
+            "do not foretell large ones; trace the batch size that you want and read its peak, "
+            "or fit traces taken with jit_compile=False for a rough figure"
+        )
 
 
 def _require_one_model(a: _Sample, b: _Sample) -> None:

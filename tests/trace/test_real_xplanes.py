@@ -39,7 +39,7 @@ def test_expected_values(name):
         "ops_with_kernels": len({row.name for row in traces[0].table.rows if row.kind == "kernel"}),
         "largest_peak_bytes": max((allocator.peak_bytes for allocator in memory.allocators), default=None),
         "slowest_gpu_op": max(by_name, key=by_name.get, default=None),
-        "slowest_hlo_op": max(by_name, key=by_name.get, default=None),
+        "slowest_hlo_op": max(by_name, key=by_name.get, default="").rpartition("/")[2],
         "slowest_gpu_type": max(by_type, key=by_type.get, default=None),
     }
     word = expected.pop("warning_mentions", None)

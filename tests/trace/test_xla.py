@@ -2,8 +2,12 @@ import pickle
 
 import pytest
 import support
+import synthetic
 
 import profhooks
+from profhooks.analysis.overview import overview_of
+from profhooks.trace.xplane.decode import decode
+from profhooks.trace.xplane.events import read_contents
 
 WITH_TIMES = {**support.BFC, "XLA_FLAGS": "--xla_cpu_enable_xprof_traceme=true"}
 
@@ -16,7 +20,9 @@ def record(folder, env):
 
 @pytest.fixture(scope="module")
 def recorded(tmp_path_factory):
-    return record(tmp_path_factory.mktemp("xla"), WITH_TIMES if support.tensorflow_version() <= (2, 15) else support.BFC)
+    return record(
+        tmp_path_factory.mktemp("xla"), WITH_TIMES if support.tensorflow_version() <= (2, 15) else support.BFC
+    )
 
 
 @pytest.fixture
@@ -56,6 +62,9 @@ def test_the_critical_path_runs_through_the_layers(traces):
 
 def test_a_loop_counts_once_and_chains_its_turns(traces):
     analysis = profhooks.analyze_time(traces["loop"])
+    if support.tensorflow_version() <= (2, 15):  # It does not time a loop's body.
+        assert analysis.ops[0].type == "XlaLoop" and not overview_of([traces["loop"]]).findings
+        return
     [product] = [op for op in analysis.ops if op.type == "MatMul"]
     assert product.count == analysis.critical_path.ops.count(product.name) == 7
     assert not any(op.name.endswith("/while") for op in analysis.ops)
@@ -99,3 +108,21 @@ def test_without_times_memory_is_still_explained(tmp_path):
         assert "MatMul" not in dict(analysis.by_type) and "XlaLaunch" in dict(analysis.by_type)
         assert any("xla_cpu_enable_xprof_traceme" in warning for warning in analysis.warnings)
         assert len(activations(traces[name])) >= 2
+
+
+def test_ops_and_buffers_outlast_the_loss_of_the_clusters_own_event(traces):
+    contents = read_contents(traces["nested"].xplane.data)
+    kept = [event for event in contents.events if "PartitionedCall" not in event.name + event.stats.get("name", "")]
+
+    def inner_rows(table):
+        return sorted((row.kind, row.name) for row in table.rows if "/" in row.name)
+
+    assert inner_rows(decode(contents._replace(events=kept))) == inner_rows(traces["nested"].table)
+
+
+@pytest.mark.parametrize("op_type", ["_XlaRun", "XlaLaunch", "MatMul"])
+def test_a_whole_cluster_is_not_an_op_to_tune(op_type):
+    trace = synthetic.trace([synthetic.op("slow", 0, 90_000, op_type), synthetic.op("rest", 90_000, 1000)])
+    is_cluster = op_type != "MatMul"
+    assert [finding.kind for finding in overview_of([trace]).findings] == ([] if is_cluster else ["dominant_op"])
+    assert any("XLA cluster, such as slow" in text for text in profhooks.analyze_time(trace).warnings) == is_cluster

@@ -10,7 +10,7 @@ from profhooks.analysis.result import run_label
 from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
 from profhooks.analysis.time.work import Work, with_backlog, work_of
 from profhooks.trace.devices import split_device
-from profhooks.trace.rows import CLUSTER_TYPES, COPY, KERNEL, OP, XLA_DISPATCH_TYPE, Row
+from profhooks.trace.rows import CLUSTER_TYPES, COPY, KERNEL, OP, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE, Row
 from profhooks.trace.trace import Trace
 
 TINY_OP_US = 50
@@ -41,7 +41,7 @@ class Symptoms(NamedTuple):
     slowest: tuple[tuple[str, int], ...]  # A few ops with their times, input ops aside.
     op_time_us: int
     sources: dict[str, str | None]  # The lines that made the ops named above.
-    clusters: tuple[str, ...] = ()  # The ops that stand for an XLA cluster.
+    clusters: tuple[str, ...] = ()  # The ops that stand for an XLA cluster, or for a loop in one.
 
     @property
     def label(self) -> str:
@@ -86,7 +86,7 @@ def _symptoms(trace: Trace) -> Symptoms:
         slowest=slowest,
         op_time_us=sum([row.duration_us for row in timed + work.inputs]),
         sources=names.sources_of(culprits, trace.graph_info),
-        clusters=_ops_of_types(trace, {*CLUSTER_TYPES, XLA_DISPATCH_TYPE}),
+        clusters=_ops_of_types(trace, {*CLUSTER_TYPES, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE}),
     )
 
 

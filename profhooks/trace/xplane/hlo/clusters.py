@@ -3,31 +3,17 @@
 from __future__ import annotations
 
 import bisect
-import re
-from typing import NamedTuple
 
 from profhooks.trace.entries import Entry
-from profhooks.trace.rows import CLUSTER_TYPES, KERNEL, OP, OTHER, XLA_DISPATCH_TYPE
+from profhooks.trace.rows import CLUSTER_TYPES, KERNEL, OP, OTHER, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE
 from profhooks.trace.xplane.events import Event
 from profhooks.trace.xplane.hlo.blocks import Blocks
 from profhooks.trace.xplane.hlo.catalog import Catalog
 from profhooks.trace.xplane.hlo.edges import producers
 from profhooks.trace.xplane.hlo.program import CONTROL_OPCODES, Program, unexplained
-from profhooks.trace.xplane.memory import ALLOCATION
+from profhooks.trace.xplane.hlo.runs import CALL_TYPES, FUNCTION, Run, runs_of
 
-# Only a compiled function runs as one op under its own name. Its numbers change each time that it is traced.
-_FUNCTION = re.compile(r"(__(?:inference|forward)_.*?)(?:_\d+)+")
-_CALL_TYPES = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _END_MARK = "end: "
-_UNMARKED_THREAD = "host_executor"  # Up to TensorFlow 2.15 or so, HLO ops run here and have only a name.
-
-
-class _Run(NamedTuple):
-    """One run of what may be a cluster."""
-
-    op: Entry
-    events: list[Event]  # Of HLO ops on the CPU.
-    allocations: list[Event]
 
 
 class Clusters:
@@ -39,7 +25,7 @@ class Clusters:
         self._catalog, self._blocks = catalog, Blocks()
         self._renamed: dict[str, str] = {}
         self.inner_ops: list[Entry] = []
-        runs = _runs(ops, on_host)
+        runs = runs_of(ops, on_host)
         starts_ns = sorted(op.start_ns for op in ops) if runs else []
         ends_ns = _end_marks(on_host) if runs else {}
         launchers = {entry.name for entry in on_gpus if entry.kind == KERNEL} if runs else set()
@@ -47,10 +33,10 @@ class Clusters:
             op, program = run.op, self._program_of(run)
             # An ordinary function's ops run while it is called.
             is_bare = bisect.bisect_right(starts_ns, op.start_ns) >= bisect.bisect_left(starts_ns, op.end_ns)
-            if op.type in _CALL_TYPES and not (run.events or program or (self._catalog and is_bare)):
+            if op.type in CALL_TYPES and not (run.events or program or (self._catalog and is_bare)):
                 continue
             is_open = bool(run.events) or (opened_on_gpus and op.name not in launchers)
-            function = _FUNCTION.fullmatch(op.name)
+            function = FUNCTION.fullmatch(op.name)
             if function:
                 self._renamed[op.name] = function[1]
                 op.name = function[1]
@@ -74,7 +60,7 @@ class Clusters:
             for event in self._blocks.split(events)
         ]
 
-    def _program_of(self, run: _Run) -> Program | None:
+    def _program_of(self, run: Run) -> Program | None:
         stats = run.events[0].stats if run.events else {}
         if "hlo_module" in stats:
             return self._catalog.with_id(stats["hlo_module"], stats.get("program_id"))
@@ -82,49 +68,11 @@ class Clusters:
         return self._catalog.like({event.name for event in run.events}, requests_bytes)
 
 
-def _runs(ops: list[Entry], events: list[Event]) -> list[_Run]:
-    calls = (op for op in ops if op.type in CLUSTER_TYPES or op.type in _CALL_TYPES or _FUNCTION.fullmatch(op.name))
-    runs = [_Run(op, [], []) for op in sorted(calls, key=lambda op: op.start_ns)]
-    under_way: list[_Run] = []
-    started = 0
-    run_on: dict[object, _Run] = {}  # By program: clusters can run side by side.
-    for event in events if runs else ():
-        is_allocation = event.name == ALLOCATION
-        if not (is_allocation or _is_hlo_op(event)):
-            continue
-        while started < len(runs) and runs[started].op.start_ns <= event.start_ns:
-            under_way.append(runs[started])
-            started += 1
-        under_way = [run for run in under_way if event.start_ns <= run.op.end_ns]
-        if is_allocation:
-            for run in [run for run in under_way if _allocated(run.op, event)][-1:]:
-                run.allocations.append(event)
-        elif under_way:
-            program_id = event.stats.get("program_id")
-            earlier = run_on.get(program_id) if program_id is not None else None
-            if earlier is None or earlier.op.end_ns < event.start_ns:
-                unclaimed = [run for run in under_way if not run.events] if program_id is not None else []
-                earlier = run_on[program_id] = (unclaimed or under_way)[-1]
-            earlier.events.append(event)
-    return runs
-
-
-def _allocated(op: Entry, event: Event) -> bool:
-    name = event.stats.get("tf_op", "(null)")  # An asynchronous op does not sign its allocations.
-    return name == op.name or (name == "(null)" and event.line == op.thread)
-
-
-def _is_hlo_op(event: Event) -> bool:
-    if event.line.startswith(_UNMARKED_THREAD):
-        return not event.stats and ":" not in event.name
-    return "hlo_op" in event.stats
-
-
 def _end_marks(events: list[Event]) -> dict[object, int]:
     return {event.stats.get("_c"): event.start_ns for event in events if event.name.startswith(_END_MARK)}
 
 
-def _inner_ops(run: _Run, program: Program | None, ends_ns: dict[object, int]) -> list[Entry]:
+def _inner_ops(run: Run, program: Program | None, ends_ns: dict[object, int]) -> list[Entry]:
     ids = program.ids if program else {}
     names = {event.name for event in run.events}
     ran = {ids[name] for name in names if name in ids}
@@ -140,6 +88,8 @@ def _inner_ops(run: _Run, program: Program | None, ends_ns: dict[object, int]) -
         op = program.op_named(event.name) if program else unexplained(event.name)
         entry = Entry(OTHER if key in outer else OP, *op, run.op.device, event.start_ns, event.end_ns, "", event.line)
         if program and key in inputs:
+            if program.instructions[key].opcode == "while":
+                entry.type = XLA_LOOP_TYPE
             entry.inputs = tuple(program.ops[source].name for source in inputs[key]) or (f"^{run.op.name}",)
         # An op that shares its work out between threads outlasts its event. It is done by when its result is read.
         for source in [key, *inputs.get(key, ())] if unfinished else ():
