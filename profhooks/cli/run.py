@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import atexit
 import functools
-import importlib.util
 import os
-import runpy
-import sys
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 
 from profhooks import files
 from profhooks.cli import common
 from profhooks.options import OPTIONS, make_options, parse_option
-from profhooks.recording.script.profile import ScriptProfile
+from profhooks.recording.script.launch import Request, launch
 from profhooks.sinks import by_name
 from profhooks.trace.trace import TraceError
 
@@ -41,29 +39,15 @@ def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
         raise TraceError("name the script to run, as in: profhooks run --output-dir out train.py")
-    sys.path[0] = os.getcwd() if arguments.is_module else os.path.dirname(os.path.realpath(command[0]))
-    if arguments.is_module and importlib.util.find_spec(command[0].partition(".")[0]) is None:
+    script_folder = os.getcwd() if arguments.is_module else os.path.dirname(os.path.realpath(command[0]))
+    package = command[0].partition(".")[0]
+    if arguments.is_module and not (PathFinder.find_spec(package, [script_folder]) or find_spec(package)):
         raise TraceError(f"there is no module {command[0]}")
     if not arguments.is_module and not os.path.exists(command[0]):
         raise TraceError(f"there is no script {command[0]}; for a module, put -m before its name")
 
     with common.checking_arguments():
         folder = files.output_folder(arguments.output_dir, "--output-dir")
-        sinks = by_name.make_sinks(arguments.sinks or by_name.STANDARD_NAMES, folder)
         options = make_options({name: getattr(arguments, name) for name in OPTIONS})
-    profile = ScriptProfile(folder, sinks, options)
-    atexit.register(profile.finish)  # By then the script's own threads have ended.
-    sys.argv = list(command)
-    try:
-        if arguments.is_module:
-            runpy.run_module(command[0], run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(command[0], run_name="__main__")
-    except Exception as error:
-        # Reported as Python would, without our frames above the script's.
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
-            frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        return 1
-    return 0
+    request = Request(folder, list(arguments.sinks or by_name.STANDARD_NAMES), dict(options), script_folder)
+    return launch(["-m" if arguments.is_module else "--", *command], request)

@@ -36,7 +36,7 @@ def finish_loops() -> None:
 
 
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     finish_loops()
     for pipeline in list(_pipelines):
         pipeline.close()

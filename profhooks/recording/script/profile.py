@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
-import functools
 import inspect
-import os
 from types import ModuleType
 from typing import Any, Callable, ContextManager
 
@@ -13,25 +12,22 @@ from profhooks import tf_internals
 from profhooks.options import Options
 from profhooks.pipeline import exit
 from profhooks.recording.recorder import Recorder
-from profhooks.recording.script.after_import import after_import
 from profhooks.sinks.base import AnySink
 
 
 class ScriptProfile:
-    def __init__(self, output_dir: str, sinks: list[AnySink], options: Options) -> None:
+    def __init__(
+        self, output_dir: str, sinks: list[AnySink], options: Options, our_imports: Callable[[], ContextManager[None]]
+    ) -> None:
         self._recorder = Recorder(output_dir, sinks, options)
+        self._our_imports = our_imports
         self._patches = contextlib.ExitStack()
-        self._process_id = os.getpid()
         self._without_function_calls: Callable[[], ContextManager[None]] = contextlib.nullcontext
         # Held open, so that the summary and any "nothing traced" come once, at exit.
         self._job = self._recorder.start_loop()
-        after_import("tensorflow", functools.partial(self._guarded, self._patch_tensorflow))
-        for keras in ("keras", "tf_keras"):
-            after_import(keras, functools.partial(self._guarded, self._patch_keras))
+        atexit.unregister(exit.close_all)  # It would come before `finish`, and before the script's earlier handlers.
 
     def finish(self) -> None:
-        if os.getpid() != self._process_id:
-            return
         exit.finish_loops()
         self._patches.close()
         self._recorder.end_loop(
@@ -40,14 +36,9 @@ class ScriptProfile:
             runs=0,
         )
         self._recorder.close()
+        exit.close_all()
 
-    def _guarded(self, patch: Callable[[ModuleType], None], module: ModuleType) -> None:
-        try:
-            patch(module)
-        except Exception as error:
-            self._recorder.warn_once.fault(error, f"so {module.__name__} is not profiled")
-
-    def _patch_tensorflow(self, tensorflow: ModuleType) -> None:
+    def patch_tensorflow(self) -> None:
         from profhooks.recording.session.all_sessions import AllSessions
         from profhooks.recording.session.tracer import SessionTracer
 
@@ -60,7 +51,7 @@ class ScriptProfile:
             self._without_function_calls = calls.paused
             self._patches.callback(calls.stop)
 
-    def _patch_keras(self, keras: ModuleType) -> None:
+    def patch_keras(self, keras: ModuleType) -> None:
         self._patches.callback(tf_internals.Patch(keras.Model, "fit", self._fit).undo)
         for name in ("fit", "evaluate", "predict"):
             self._patches.callback(tf_internals.Patch(keras.Model, name, self._keras_loop).undo)
@@ -75,7 +66,8 @@ class ScriptProfile:
         # In graph mode Keras runs a session, which is observed already.
         if not tf.executing_eagerly():
             return fit(*arguments, **keywords)
-        from profhooks.recording.function.keras_callback import recording_callback
+        with self._our_imports():
+            from profhooks.recording.function.keras_callback import recording_callback
 
         bound = inspect.signature(fit).bind(*arguments, **keywords)
         others = bound.arguments.get("callbacks") or []

@@ -10,6 +10,7 @@ _SHORT_ROUND_CALLS, _ROUND_CALLS = 3, 16
 _TAKEOVER_FACTOR = 2
 # One that uses no model is a helper, unless every call or their sum takes this long.
 _HELPER_CALL_SECS, _HELPER_TOTAL_SECS = 0.002, 2
+_LEAST_TOTAL_SECS = 0.05  # On a busy machine, a helper's first few calls can all be slow.
 
 
 @dataclass(eq=False)
@@ -28,7 +29,8 @@ class Callee:
 
     @property
     def is_helper(self) -> bool:
-        return not self.uses_model and self.shortest_secs < _HELPER_CALL_SECS and self.secs < _HELPER_TOTAL_SECS
+        least_secs = _HELPER_TOTAL_SECS if self.shortest_secs < _HELPER_CALL_SECS else _LEAST_TOTAL_SECS
+        return not self.uses_model and self.secs < least_secs
 
 
 class StepChoice:

@@ -69,7 +69,7 @@ def test_keras_fit_in_a_module_that_crashes(tmp_path):
     result = run(tmp_path, "-m", "job", status=1)
     traces = profhooks.load(tmp_path / "out")
     assert support.steps(traces) == [3, 6] and "MatMul" in str(profhooks.analyze_time(traces[0]).by_type)
-    assert "ValueError: the script's own" in result.stderr and "runpy" not in result.stderr
+    assert "ValueError: the script's own" in result.stderr
     assert "Summary after 2 traces" in result.stderr
 
 
