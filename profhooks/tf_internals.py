@@ -246,8 +246,10 @@ SAVING_METHODS = [
     (_PYTHON + "training.saver", "Saver", "save"),
     (_PYTHON + "training.basic_session_run_hooks", "CheckpointSaverHook", "_save"),
     (_PYTHON + "checkpoint.checkpoint", "Checkpoint", "save write"),
+    (_PYTHON + "checkpoint.checkpoint", "CheckpointV1", "save write"),
     (_PYTHON + "checkpoint.checkpoint_management", "CheckpointManager", "save"),
-    (_PYTHON + "training.tracking.util", "Checkpoint", "save write"),  # Up to 2.9, as is the next.
+    (_PYTHON + "training.tracking.util", "Checkpoint", "save write"),  # Up to 2.9, as are the next two.
+    (_PYTHON + "training.tracking.util", "CheckpointV1", "save write"),
     (_PYTHON + "training.checkpoint_management", "CheckpointManager", "save"),
     *((module, "Model", "save save_weights") for module in _KERAS_MODULES),
 ]

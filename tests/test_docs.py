@@ -48,5 +48,7 @@ def test_an_example_leaves_its_traces(path, tmp_path):
         "unedited": ["-m", "profhooks", "run", "--output-dir", "out", path],
     }
     result = support.python(*command.get(path.stem, [path]), cwd=tmp_path)
-    assert support.steps(profhooks.load(tmp_path / "out")) == [100, 200, 300]
+    # Estimator writes summaries in every hundredth step, so the ordinary step is the next.
+    steps = [101, 200, 201, 301] if path.stem == "estimator" else [100, 200, 300]
+    assert support.steps(profhooks.load(tmp_path / "out")) == steps
     assert "Summary after 3 traces" in result.stderr

@@ -43,7 +43,7 @@ def test_a_flag_file_chooses_schedule_and_sinks(tmp_path):
     (tmp_path / "flags").write_text(given.flags_into_string())
     support.train(flags.hooks_from_flags(parsed(f"--flagfile={tmp_path}/flags")), 10)
     assert SEEN == [2, 3, 6, 7]
-    written = {path.name for path in (tmp_path / "out").iterdir()}
+    written = {path.name for path in (tmp_path / "out").iterdir() if not path.match("job-*.json")}
     assert written == {f"timeline-{step}.json.gz" for step in SEEN} | {"allocator-stats.jsonl", "tensorboard"}
 
 

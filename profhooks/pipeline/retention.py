@@ -23,10 +23,9 @@ class Retention:
     def add(self, written: list[Written]) -> None:
         own = _sizes([path for each in written for path in each.own])
         self._shared_bytes.update(_sizes([path for each in written for path in each.shared]))
-        if not own:
-            return  # A trace that could not be written must not push out one that was.
-        self._traces.append(own)
-        self._own_bytes += sum(own.values())
+        if own:  # A trace that could not be written must not push out one that was.
+            self._traces.append(own)
+            self._own_bytes += sum(own.values())
         while len(self._traces) > 1 and self._is_over():
             for path, size_bytes in self._traces.popleft().items():
                 self._own_bytes -= size_bytes

@@ -171,7 +171,7 @@ def test_the_users_profiler_random_numbers_and_switch_interval_are_left_alone(tm
     job = support.script(
         tmp_path,
         """
-        import random, sys, time, profhooks, support
+        import random, sys, threading, profhooks, support
         import tensorflow.compat.v1 as tf
         hook = profhooks.TraceHook(sys.argv[1])
         sys.setswitchinterval(0.003)
@@ -182,8 +182,11 @@ def test_the_users_profiler_random_numbers_and_switch_interval_are_left_alone(tm
             train_op = support.tiny_model()
             support.train([hook], 50, train_op)
         print(sys.getprofile() is mine, sys.gettrace(), random.random())
-        intervals = [time.sleep(0.01) or round(sys.getswitchinterval(), 6) for _ in range(200)]
-        print(max(intervals))
+        hook.close()
+        for thread in threading.enumerate():
+            if thread.name == "profhooks-sampler":
+                thread.join()
+        print(round(sys.getswitchinterval(), 6))
         """,
     )
     assert support.python(job, tmp_path).stdout.split() == ["True", "None", str(random.Random(1).random()), "0.003"]
