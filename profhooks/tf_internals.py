@@ -193,13 +193,21 @@ def use_of_weights(concrete: Any) -> tuple[bool, bool]:
     """Whether it uses trainable variables, and whether it writes one, also in the functions that it calls."""
     from tensorflow.python.framework.auto_control_deps_utils import get_read_only_resource_input_indices_graph
 
+    graph, positions = concrete.graph, weight_inputs(concrete)
+    return bool(_weights(graph) or positions), bool(positions - set(get_read_only_resource_input_indices_graph(graph)))
+
+
+def weight_inputs(concrete: Any) -> set[int]:
+    """Which of its graph's inputs are trainable variables. A distributed variable has a copy on each device."""
     graph = concrete.graph
-    # A counter is often left trainable, which is the default. A distributed variable has a copy on each device.
-    weights = [variable for variable in graph.trainable_variables if not variable.dtype.is_integer]
-    handles = {id(copy.handle) for variable in weights for copy in getattr(variable, "values", [variable])}
+    handles = {id(copy.handle) for variable in _weights(graph) for copy in getattr(variable, "values", [variable])}
     captured = {id(inner) for outer, inner in graph.captures if id(outer) in handles}
-    positions = {n for n, value in enumerate(graph.inputs) if id(value) in captured} | set(_weight_arguments(concrete))
-    return bool(weights or positions), bool(positions - set(get_read_only_resource_input_indices_graph(graph)))
+    return {n for n, value in enumerate(graph.inputs) if id(value) in captured} | set(_weight_arguments(concrete))
+
+
+def _weights(graph: Any) -> list[Any]:
+    # A counter is often left trainable, which is the default.
+    return [variable for variable in graph.trainable_variables if not variable.dtype.is_integer]
 
 
 def _weight_arguments(concrete: Any) -> Iterator[int]:
@@ -216,6 +224,17 @@ def _weight_arguments(concrete: Any) -> Iterator[int]:
             position += 1
         elif alias is None and isinstance(spec, tf.TypeSpec):
             position += len(spec.flatten())
+
+
+def function_graph(graph: Any, name: str) -> Any:
+    """The graph of a function that `graph` calls."""
+    return graph._get_function(name).graph
+
+
+def variable_behind(handle: Any) -> Any:
+    """The `shape` and `dtype` of the variable that an eager resource stands for; None for an iterator or a table."""
+    held = getattr(getattr(handle, "_handle_data", None), "shape_and_type", ())
+    return held[0] if held else None
 
 
 def is_compiled(concrete: Any) -> bool:

@@ -68,11 +68,4 @@ def largest_first(totals: dict[str, int]) -> list[tuple[str, int]]:
 
 
 def sources_of(ops: Iterable[str], graph: GraphInfo | None) -> dict[str, str | None]:
-    return {op: source_of(op, graph.sources) for op in ops} if graph else {}
-
-
-def source_of(name: str, sources: dict[str, str]) -> str | None:
-    """The line that made an op. Graph optimisation names its ops after the ones they replace."""
-    while name and name not in sources:
-        name = name.rpartition("/")[0]
-    return sources.get(name)
+    return {op: graph.source_of(op) for op in ops} if graph else {}

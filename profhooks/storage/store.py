@@ -47,7 +47,12 @@ def save_graph(folder: str, graph: GraphInfo) -> list[str]:
         for name, line in graph.sources.items():
             ops_by_line.setdefault(line, []).append(name)
         variables = [variable._asdict() for variable in graph.variables]
-        record = {"format_version": FORMAT_VERSION, "variables": variables, "sources": ops_by_line}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "variables": variables,
+            "sources": ops_by_line,
+            "functions": graph.functions,
+        }
         files.write(sidecar_path, json.dumps(record).encode())
     return [proto_path, sidecar_path]
 
@@ -191,8 +196,9 @@ def _load_graph(stem: str) -> GraphInfo | None:
         files.size_bytes(stem + ".pb")
         variables = [Variable(*(entry[field] for field in Variable._fields)) for entry in record["variables"]]
         sources = {name: line for line, names in record["sources"].items() for name in names}
+        functions = tuple(record.get("functions", ()))
     except (OSError, KeyError, TypeError, AttributeError, TraceError) as error:
         warn_unreadable(error)
         return None
     proto_path = stem + ".pb" if files.is_remote(stem) else os.path.abspath(stem + ".pb")
-    return GraphInfo(functools.partial(files.read, proto_path), variables, sources)
+    return GraphInfo(functools.partial(files.read, proto_path), variables, sources, functions)

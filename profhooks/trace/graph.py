@@ -19,6 +19,12 @@ from profhooks.trace.inputs import resolve_input
 from profhooks.trace.source import is_users_file
 
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+# In a graph of functions, the results of a call are a node that has the call's name and this ending.
+CALL_OUTPUTS = "/outputs"
+# TensorFlow numbers the scopes of the loops and branches that it inlines.
+_INLINED_SCOPE = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+/")
+# The optimiser names a rewritten node after its stage and the node that it replaces.
+_REWRITTEN = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:(?:Leaf|Internal)_\d+_|Add_(?=\D)|Mul_(?=\D))?")
 _LARGEST_KEPT_CONSTANT_BYTES = 1024
 
 
@@ -30,13 +36,25 @@ class Variable(NamedTuple):
 
 
 class GraphInfo:
-    """A graph as plain data. `read_graph_def` gives the serialised GraphDef when it is needed."""
+    """A graph as plain data. `read_graph_def` gives the serialised GraphDef when it is needed.
 
-    def __init__(self, read_graph_def: Callable[[], bytes], variables: list[Variable], sources: dict[str, str]) -> None:
+    `functions` names the `tf.function`s that it was made from, if it is not a session's. They are inlined in it, and
+    each variable is a `VarHandleOp` of its own name, which feeds the argument that stands for it.
+    """
+
+    def __init__(
+        self,
+        read_graph_def: Callable[[], bytes],
+        variables: list[Variable],
+        sources: dict[str, str],
+        functions: tuple[str, ...] = (),
+    ) -> None:
         self.read_graph_def = read_graph_def
         self.variables = variables
         self.sources = sources  # Op name to "file:line".
+        self.functions = functions
         self._fingerprint = ""
+        self._aliases: dict[str, list[str]] | None = None
         self._nodes: dict[str, Any] | None = None
 
     @property
@@ -47,24 +65,52 @@ class GraphInfo:
             self._fingerprint = digest.hexdigest()[:12]
         return self._fingerprint
 
-    def input_shape(self, input_name: str) -> tuple[int, ...] | None:
-        """The static shape of the tensor that a row names among its inputs."""
-        found = resolve_input(input_name, self._nodes_by_name())
-        return self.static_shape(found[0], found[1] or 0) if found else None
-
-    def static_shape(self, name: str, slot: int) -> tuple[int, ...] | None:
-        """The shape of a tensor, if the graph knows all of it."""
-        node = self._nodes_by_name().get(name)
-        shapes = node.attr["_output_shapes"].list.shape if node is not None else ()
-        return _full_shape(shapes[slot]) if slot < len(shapes) else None
-
-    def _nodes_by_name(self) -> dict[str, Any]:
+    @property
+    def nodes(self) -> dict[str, Any]:
+        """The `NodeDef`s by name."""
         if self._nodes is None:
             self._nodes = {node.name: node for node in graph_pb2.GraphDef.FromString(self.read_graph_def()).node}
         return self._nodes
 
+    def nodes_run_as(self, name: str) -> list[str]:
+        """The nodes that a row of this name may be. Functions that are not inlined can have names in common."""
+        if name in self.nodes:
+            return [name]
+        if not self.functions:
+            return []
+        if self._aliases is None:
+            aliases: dict[str, list[str]] = {}
+            for node in self.nodes.values():
+                for alias in node.experimental_debug_info.original_node_names:
+                    aliases.setdefault(alias, []).append(node.name)
+            self._aliases = aliases
+        name = _REWRITTEN.sub("", name)
+        found = self._aliases.get(_INLINED_SCOPE.sub(r"/\1/", name))
+        return found or self._aliases.get(_INLINED_SCOPE.split(name)[-1], [])
+
+    def source_of(self, name: str) -> str | None:
+        """The line that made an op. Graph optimisation names its ops after the ones they replace."""
+        while name and name not in self.sources:
+            lines = {self.sources.get(node) for node in self.nodes_run_as(name)} if self.functions else ()
+            if lines:
+                return lines.pop() if len(lines) == 1 else None
+            name = name.rpartition("/")[0]
+        return self.sources.get(name)
+
+    def input_shape(self, input_name: str) -> tuple[int, ...] | None:
+        """The static shape of the tensor that a row names among its inputs."""
+        name = input_name.partition(":")[0]
+        found = resolve_input(input_name, {name} if self.nodes_run_as(name) else self.nodes)
+        return self.static_shape(found[0], found[1] or 0) if found else None
+
+    def static_shape(self, name: str, slot: int) -> tuple[int, ...] | None:
+        """The shape of a tensor, if the graph knows all of it."""
+        lists = (self.nodes[node].attr["_output_shapes"].list.shape for node in self.nodes_run_as(name))
+        shapes = {_full_shape(shapes[slot]) if slot < len(shapes) else None for shapes in lists}
+        return shapes.pop() if len(shapes) == 1 else None
+
     def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self), _nodes=None)
+        return dict(vars(self), _nodes=None, _aliases=None)
 
 
 def warn_unreadable(error: Exception) -> None:
@@ -98,7 +144,10 @@ def variables_in(graph_def: Any, trainable: set[str] | None = None) -> list[Vari
 
 
 def from_graph_def(
-    graph_def: Any, trainable: set[str] | None = None, sources: dict[str, str] | None = None
+    graph_def: Any,
+    trainable: set[str] | None = None,
+    sources: dict[str, str] | None = None,
+    functions: tuple[str, ...] = (),
 ) -> GraphInfo:
     """Takes over `graph_def`, and empties its large constants, which are often the user's data."""
     for node in graph_def.node:
@@ -108,7 +157,7 @@ def from_graph_def(
                 if field.name not in ("dtype", "tensor_shape"):
                     tensor.ClearField(field.name)
     serialized = graph_def.SerializeToString(deterministic=True)
-    return GraphInfo(functools.partial(bytes, serialized), variables_in(graph_def, trainable), sources or {})
+    return GraphInfo(functools.partial(bytes, serialized), variables_in(graph_def, trainable), sources or {}, functions)
 
 
 _described: weakref.WeakKeyDictionary[Any, tuple[int, GraphInfo]] = weakref.WeakKeyDictionary()

@@ -71,6 +71,9 @@ class Table:
             self._rows = as_rows(self.columns)
         return self._rows
 
+    def replace_inputs(self, inputs: list[tuple[str, ...]]) -> None:
+        self.columns, self._rows = self.columns._replace(inputs=inputs), None
+
     def outputs(self, index: int) -> list[Output]:
         if index not in self._outputs:
             self._outputs[index] = self.details.outputs(self.columns.key[index])

@@ -9,6 +9,7 @@ from tensorboard.compat.proto import config_pb2
 
 from profhooks.checks import whole_number
 from profhooks.trace import graph as graphs
+from profhooks.trace.join import with_edges
 from profhooks.trace.step_stats.decode import decode
 from profhooks.trace.step_stats.encode import encode
 from profhooks.trace.table import Table
@@ -150,7 +151,10 @@ def require_trace(value: Any) -> Trace:
 
 
 def _decode(trace: Trace) -> Table:
-    return trace.source.table() if trace.source else decode(trace.serialized())
+    if trace.source is None:
+        return decode(trace.serialized())
+    graph = trace.graph_info
+    return with_edges(trace.source.table(), graph) if graph and graph.functions else trace.source.table()
 
 
 def _encode(trace: Trace) -> bytes:

@@ -109,7 +109,6 @@ def analyze_memory(trace: Trace) -> MemoryAnalysis:
 
 def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> list[Allocation]:
     table, graph = trace.table, trace.graph_info
-    sources = graph.sources if graph else {}
     new_weights = {replacement.owner for replacement in replacements(table, replay.ledger)}
     times_us = replay.times_us.tolist()
     alive = lifetimes(replay)
@@ -125,7 +124,7 @@ def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> l
         else:
             role = INPUTS if row.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(row.name, op_type)]
         requested, shape, dtype = (output.requested_bytes, output.shape, output.dtype) if output else (None,) * 3
-        source = names.source_of(row.name, sources)
+        source = graph.source_of(row.name) if graph else None
         allocations.append(
             Allocation(row.name, size, requested, op_type, row.device, role, shape, dtype, source, allocated, freed)
         )

@@ -86,10 +86,10 @@ def _variable_bytes(trace: Trace) -> list[int | None]:
         return [None] * len(ledgers)
     by_device: dict[str, int] = {}
     for variable in graph.variables:
-        for index in table.rows_named(variable.name)[:1]:
-            device = table.columns.device[index]
-            if table.columns.type[index] in VARIABLE_TYPES:
-                by_device[device] = by_device.get(device, 0) + (variable.bytes or 0)
+        rows = [index for index in table.rows_named(variable.name)[:1] if table.columns.type[index] in VARIABLE_TYPES]
+        if graph.functions or rows:  # A function's variables have no rows.
+            device = graph.nodes[variable.name].device if graph.functions else table.columns.device[rows[0]]
+            by_device[device] = by_device.get(device, 0) + (variable.bytes or 0)
     totals: list[int | None] = [None] * len(ledgers)
     for device, size in by_device.items():
         homes = [

@@ -154,7 +154,7 @@ def _op_times(trace: Trace) -> tuple[OpTime, ...]:
             total_us = sum(work.durations_us[index] or 0 for index in indexes) if work.kernels_known else None
         if has_flops(first.type):
             flops = _sum_if_known(flops_of(trace, index) for index in indexes)
-        source = names.source_of(name, graph.sources) if graph else None
+        source = graph.source_of(name) if graph else None
         phase = names.phase_of(name, first.type)
         rate = _rate(flops, total_us)
         ops.append(OpTime(name, first.type, device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))

@@ -54,6 +54,7 @@ class _Callback(tf.keras.callbacks.Callback):
                 trains=mode == "train",
                 interface="keras",
                 is_eager=bool(getattr(self.model, "run_eagerly", False)) or tf.config.functions_run_eagerly(),
+                model=self.model,
             )
             if mode == "train":
                 self._time_callbacks(self._loops[mode].timing)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from profhooks import files
 from profhooks.log import logger
 from profhooks.options import OPTIONS, make_options
+from profhooks.recording.function.graphs import StepCalls
 from profhooks.recording.function.profiler import Profile, Profiler
 from profhooks.recording.function.timing import FunctionTiming
 from profhooks.recording.loop import Loop
@@ -57,7 +58,9 @@ class FunctionTracer:
         trains: bool = True,
         interface: str = "function",
         is_eager: bool = False,
+        model: object = None,
     ) -> None:
+        self._model = model
         self._recorder = recorder
         self._loop = Loop(recorder, read_step)
         self._train_op = self._loop.add_train_op((name,))
@@ -66,6 +69,7 @@ class FunctionTracer:
         self._is_cold = True
         self._start_secs = 0.0
         self._running: Profiler | None = None
+        self._calls = StepCalls()
         self._traced_step: int | None = None  # None too while the profiler only waits for a stall.
         self._failed_tries = 0  # In a row.
         self._rest_until_run = 0
@@ -134,9 +138,12 @@ class FunctionTracer:
             )
         else:
             FunctionTracer._profiling = self
+            self._calls.start()
 
     def _stop_profiler(self, profiler: Profiler, step: int | None, keep: bool) -> Profile | None:
         FunctionTracer._profiling = self._running = None
+        calls, self._calls = self._calls, StepCalls()
+        calls.stop()
         if not keep:
             profiler.discard()
             if step is not None:
@@ -151,6 +158,7 @@ class FunctionTracer:
         elif step is not None:
             self._failed_tries = 0
             trace = Trace.from_xplane(profile.data, step)
+            trace.graph = calls.describe(self._model)
             if profile.lacks_cheap_ops:
                 trace.info = RunInfo(notes=(_OPS_MISSING,))
                 self._recorder.warn_once("level", _OPS_MISSING)

@@ -17,7 +17,7 @@ from profhooks.trace.xplane.gpu import GpuWork
 from profhooks.trace.xplane.hlo.clusters import Clusters
 from profhooks.trace.xplane.memory import add_memory, events_by_allocator
 
-_NO_EDGES = "TensorFlow 2's profiler records no graph edges, so the critical path is unknown."
+NO_EDGES = "TensorFlow 2's profiler records no graph edges, so the critical path is unknown."
 _NO_SHAPES = "The profile has no input shapes, so FLOPs are unknown. host_tracer_level=3 records them."
 _MISSED_GPU = "The profile has no GPU events, so GPU time is unknown. Put CUPTI (libcupti) on the library path."
 _NO_MEMORY = (
@@ -59,7 +59,7 @@ def decode(contents: Contents) -> Table:
     notes = {
         **dict.fromkeys(problems_of(contents), True),
         _MISSED_GPU: missed_gpu and not any(op.kind == OP and is_gpu(op.device) and op.name != "_SOURCE" for op in ops),
-        _XLA_EDGES if any(op.inputs for op in clusters.inner_ops) else _NO_EDGES: True,
+        _XLA_EDGES if any(op.inputs for op in clusters.inner_ops) else NO_EDGES: True,
         _NO_SHAPES: not (clusters.inner_ops or any(op.input_shapes for op in ops)),
         _FUSED: bool(clusters.inner_ops) or gpu_work.has_hlo_ops,
     }

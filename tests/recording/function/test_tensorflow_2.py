@@ -33,9 +33,7 @@ def test_steps_go_through_the_standard_sinks(tmp_path, command, warnings_logged)
     analysis = profhooks.analyze_time(traces[0])
     assert steps(traces) == [102, 105]
     assert [(op.count, op.total_us > 0) for op in analysis.ops if op.name == "product"] == [(1, True)]
-    assert (analysis.critical_path.total_us, analysis.flops) == (None, None) and "no graph edges" in analysis.warnings[
-        0
-    ]
+    assert "product" in analysis.critical_path.ops and analysis.flops == 2 * 64**3
     assert command("report", tmp_path, "-o", tmp_path / "page.html")[0] == 0 and warnings_logged() == []
     assert support.perfetto(tmp_path / "timeline-102.json")["errors"] == {}
 
