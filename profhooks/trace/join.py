@@ -9,38 +9,72 @@ from __future__ import annotations
 import copy
 import itertools
 import weakref
-from typing import Any, Iterator
+from typing import Any, Iterator, NamedTuple
 
 from profhooks.trace.graph import CALL_OUTPUTS, GraphInfo
 from profhooks.trace.inputs import is_control
-from profhooks.trace.rows import OP
+from profhooks.trace.rows import take
 from profhooks.trace.table import Table
 from profhooks.trace.xplane.decode import NO_EDGES
 
-_SEVERAL_FUNCTIONS = "The step calls {} functions. The critical path is the longest inside any one of them."
 _MOST_FUSED_NODES = 4
+_EAGER = "eager"
 
-# For each graph, the ops of its latest trace and their inputs. The next step most likely runs the same.
-_latest: weakref.WeakKeyDictionary[GraphInfo, tuple[dict, dict]] = weakref.WeakKeyDictionary()
+
+class _Op(NamedTuple):
+    inputs: tuple[str, ...]
+    function: int | None  # Which of the step's functions it is in, unless several have an op of its name.
+    is_root: bool  # It waits for no op that has a row.
+
+
+# For each graph, the types of its latest trace's ops, and those ops joined. The next step most likely runs the same.
+_latest: weakref.WeakKeyDictionary[GraphInfo, tuple[dict[str, str], dict[str, _Op]]] = weakref.WeakKeyDictionary()
 
 
 def with_edges(table: Table, graph: GraphInfo) -> Table:
-    rows = table.columns
-    is_op = list(map(OP.__eq__, rows.kind))
-    types = dict(itertools.compress(zip(rows.name, rows.type), is_op))
-    known_types, inputs = _latest.get(graph, (None, {}))
+    rows, indexes = table.columns, table.op_indexes.tolist()
+    types = dict(zip(take(rows.name, indexes), take(rows.type, indexes)))
+    known_types, ops = _latest.get(graph, (None, {}))
     if known_types != types:
-        inputs = _Join(graph, types).inputs()
-        _latest[graph] = types, inputs
-    if not any(inputs.values()):
+        ops = _Join(graph, types).ops()
+        _latest[graph] = types, ops
+    if not any(op.inputs for op in ops.values()):
         return table
-    joined = [own or (inputs.get(name, ()) if op else ()) for name, own, op in zip(rows.name, rows.inputs, is_op)]
+    inputs = list(rows.inputs)
+    earlier: list[int] = []
+    for call in _calls(table, ops):
+        # Python makes one call after another, so each waits for all of the one before.
+        after = tuple(dict.fromkeys("^" + rows.name[index] for index in earlier))
+        after_first = ("^" + rows.name[call[0]],) if earlier else ()
+        for index in call:
+            op = ops.get(rows.name[index])
+            if op and not inputs[index]:
+                inputs[index] = op.inputs + after_first if op.is_root and index != call[0] else op.inputs
+        inputs[call[0]] += after
+        earlier = call
     table = copy.copy(table)
-    table.replace_inputs(joined)
+    table.replace_inputs(inputs)
     table.notes = tuple(note for note in table.notes if note != NO_EDGES)
-    if len(graph.functions) > 1:
-        table.notes += (_SEVERAL_FUNCTIONS.format(len(graph.functions)),)
     return table
+
+
+def _calls(table: Table, ops: dict[str, _Op]) -> Iterator[list[int]]:
+    """The indexes of the ops, split into the calls that Python made: of a function, or of one eager op."""
+    names, types = table.columns.name, table.columns.type
+    call: list[int] = []
+    called: object = None
+    arguments: set[str] = set()
+    for index in table.op_indexes.tolist():
+        name, op = names[index], ops.get(names[index])
+        callee = op.function if op else _EAGER if name == types[index] else None
+        if None not in (called, callee) and (callee != called or callee is _EAGER or name in arguments):
+            yield call
+            call, arguments = [], set()
+        called = called if callee is None else callee
+        if op and types[index] == "_Arg":
+            arguments.add(name)
+        call.append(index)
+    yield call
 
 
 def _node_name(input_name: str) -> str:
@@ -49,14 +83,24 @@ def _node_name(input_name: str) -> str:
 
 class _Join:
     def __init__(self, graph: GraphInfo, types: dict[str, str]) -> None:
-        self._nodes = graph.nodes
+        self._nodes, self._functions = graph.nodes, graph.functions
         self._types = types
         self._nodes_of = {name: graph.nodes_run_as(name) for name in types}
         self._row_of = {node: name for name, nodes in self._nodes_of.items() for node in nodes}
         self._found: dict[str, tuple[str, ...]] = {}
 
-    def inputs(self) -> dict[str, tuple[str, ...]]:
-        return {name: self._inputs_of(name, nodes) for name, nodes in self._nodes_of.items() if nodes}
+    def ops(self) -> dict[str, _Op]:
+        ops = {}
+        for name, nodes in self._nodes_of.items():
+            if nodes:
+                inputs = self._inputs_of(name, nodes)
+                is_root = not any(_node_name(each) in self._types for each in inputs)
+                ops[name] = _Op(inputs, self._function_of(nodes), is_root)
+        return ops
+
+    def _function_of(self, nodes: list[str]) -> int | None:
+        scopes = {node.partition("/")[0] for node in nodes}
+        return 0 if len(self._functions) == 1 else self._functions.index(min(scopes)) if len(scopes) == 1 else None
 
     def _inputs_of(self, name: str, node_names: list[str]) -> tuple[str, ...]:
         """The op's operands keep their places. What else it waited for follows them."""

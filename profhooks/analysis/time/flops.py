@@ -13,6 +13,8 @@ from profhooks.trace.trace import Trace
 Shape = Optional[Tuple[int, ...]]
 
 _FAMILY = re.compile(r"(?!.*(?:Sparse|Tridiagonal)).*?(MatMul|Conv[23][Dd])(?:Native)?(BackpropInput|BackpropFilter)?")
+# The graph does not tell the order of these ops' inputs, since the optimiser may change it.
+_REORDERED = re.compile(r"(?<!Bias)Add|(?<!Mat)Mul|imum|Equal|Difference|Fused(?!BatchNorm|Conv|MatMul|Depthwise)")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,6 +69,26 @@ def _shapes(trace: Trace, index: int) -> tuple[Shape, list[Shape]]:
     inputs = [tensor.shape if tensor else None for tensor in trace.table.input_tensors(index)]
     if graph is not None:
         output = output or graph.static_shape(row.name, 0)
+        if output is None and graph.functions:
+            output = trace.once(_shapes_seen).get(index)
         inputs = [shape or graph.input_shape(name) for shape, name in zip(inputs[:3], row.inputs)]
     recorded = [tensor.shape if tensor else None for tensor in trace.table.recorded_inputs(index)]
     return output, recorded or inputs
+
+
+def _shapes_seen(trace: Trace) -> dict[int, Shape]:
+    """By row: the shape of an op's result, as recorded by an op that used it. A graph's batch size is often open."""
+    table = trace.table
+    seen: dict[int, Shape] = {}
+    wanted = {row.name for row in table.rows if has_flops(row.type)}
+    for index, row in enumerate(table.rows):
+        if wanted.isdisjoint(row.inputs):
+            continue
+        shapes = [tensor.shape if tensor else None for tensor in table.recorded_inputs(index)]
+        if _REORDERED.search(row.type) and len(set(shapes)) > 1:
+            continue
+        for name, shape in zip(row.inputs, shapes):
+            found = name in wanted and table.producer(index, name)
+            if found and shape:
+                seen[found[0]] = shape
+    return seen

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import re
 import threading
 import weakref
-from typing import Any, Callable, Container, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Container, Iterator, Sequence
 
 import tensorflow as tf
 
@@ -14,16 +15,6 @@ from profhooks.recording.function.inlining import Inliner
 from profhooks.trace.graph import GraphInfo, from_graph_def, warn_unreadable
 
 _GRADIENT_SCOPE = "gradient_tape/"
-
-
-class _Resource(NamedTuple):
-    """A variable that a function is given. It holds nothing that keeps the variable's memory."""
-
-    position: int  # Among the graph's inputs.
-    handle_id: int
-    device: str
-    shape: Any
-    dtype: Any
 
 
 # By the step's first function: what the description depended on, and the description.
@@ -90,29 +81,25 @@ def _describe(inputs: dict[Any, list[Any]], trained: set[int] | None) -> GraphIn
             for copy in getattr(variable, "values", [variable])
         }
         weights = tf_internals.weight_inputs(concrete)
-        for resource in _resources(handles):
-            if resource.handle_id not in variable_names:
-                name = names.get(resource.handle_id) or graph.inputs[resource.position].op.name
-                name = variable_names[resource.handle_id] = _unused(name, taken)
+        for position, handle in enumerate(handles):
+            held = tf_internals.variable_behind(handle)
+            if held is None:
+                continue
+            if id(handle) not in variable_names:
+                name = _unused(names.get(id(handle)) or graph.inputs[position].op.name, taken)
+                variable_names[id(handle)] = name
                 taken.add(name)
-                node = graph_def.node.add(name=name, op="VarHandleOp", device=resource.device)
-                node.attr["shape"].shape.CopyFrom(resource.shape)
-                node.attr["dtype"].type = resource.dtype
-                is_weight = resource.position in weights and "/replica_" not in name
-                if is_weight if trained is None else resource.handle_id in trained:
+                node = graph_def.node.add(name=name, op="VarHandleOp", device=handle.device)
+                node.attr["shape"].shape.CopyFrom(held.shape)
+                node.attr["dtype"].type = held.dtype
+                is_weight = position in weights and "/replica_" not in name
+                if is_weight if trained is None else id(handle) in trained:
                     trainable.add(name)
-            passed[resource.position] = variable_names[resource.handle_id]
-        scopes.append(_unused(graph.name, scopes))
+            passed[position] = variable_names[id(handle)]
+        scopes.append(_unused(re.sub(r"\W", "", graph.name), scopes))
         inliner.add(graph, f"{scopes[-1]}/" if len(inputs) > 1 else "", passed)
     _trace_gradients_back(inliner.sources)
     return from_graph_def(graph_def, trainable, inliner.sources, tuple(scopes))
-
-
-def _resources(handles: list[Any]) -> Iterator[_Resource]:
-    for position, handle in enumerate(handles):
-        held = None if handle is None else tf_internals.variable_behind(handle)
-        if held is not None:
-            yield _Resource(position, id(handle), handle.device, held.shape, held.dtype)
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 from profhooks import tf_internals
@@ -51,7 +52,10 @@ class Inliner:
             node.name = scope + original.name
             node.input[:] = map(rename, original.input)
             # A function that TensorFlow does not inline runs its ops under their own names.
-            node.experimental_debug_info.original_node_names[:] = {original.name: 0, node.name[root:]: 0}
+            aliases = {original.name, node.name[root:]}
+            if original.name in positions and len(scope) == root:
+                aliases.add(re.sub(r"[^a-z0-9]", "_", original.name.lower()))  # The name of its `_Arg`.
+            node.experimental_debug_info.original_node_names[:] = sorted(aliases)
             if original.name in function.sources:
                 self.sources[node.name] = function.sources[original.name]
             given = passed.get(positions.get(original.name, -1))
