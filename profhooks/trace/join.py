@@ -108,7 +108,7 @@ class _Join:
         operands = [
             self._operand(each) for each in self._core(nodes[0], self._types[name]).input if not is_control(each)
         ]
-        seen = {name, *map(_node_name, operands)}
+        seen = set(map(_node_name, operands))
         others = []
         for each in sorted(
             (found for node in nodes for edge in node.input for found in self._made_by(edge)), key=is_control
