@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 
 import pytest
 import support
@@ -8,6 +9,8 @@ import profhooks
 from profhooks.analysis.overview import overview_of
 from profhooks.trace.xplane.decode import decode
 from profhooks.trace.xplane.events import read_contents
+from profhooks.trace.xplane.hlo.origins import origins_of
+from profhooks.trace.xplane.profile import XPlaneStep
 
 WITH_TIMES = {**support.BFC, "XLA_FLAGS": "--xla_cpu_enable_xprof_traceme=true"}
 
@@ -88,7 +91,7 @@ def test_the_peak_holds_what_the_gradients_need(traces, name):
     held = activations(traces[name])
     assert {each.op.partition("/")[0] for each in held} >= {"first", "second"}
     assert {(each.bytes, each.dtype) for each in held} == {(1024 * 256 * 4, "float32")}
-    assert {each.type for each in held} <= {"MatMul", "Tanh", "TanhGrad"}
+    assert {each.type for each in held} <= {"MatMul", "Tanh", "TanhGrad", "copy"}
     allocator = profhooks.analyze_memory(traces[name]).allocators[0]
     gap_bytes = sum(each.bytes for each in allocator.at_peak if "gaps" in each.op)
     assert gap_bytes < sum(each.bytes for each in held) / 2
@@ -126,3 +129,30 @@ def test_a_whole_cluster_is_not_an_op_to_tune(op_type):
     is_cluster = op_type != "MatMul"
     assert [finding.kind for finding in overview_of([trace]).findings] == ([] if is_cluster else ["dominant_op"])
     assert any("XLA cluster, such as slow" in text for text in profhooks.analyze_time(trace).warnings) == is_cluster
+
+
+def test_a_silent_allocator_leaves_what_xla_planned(traces):
+    contents = read_contents(traces["train"].xplane.data)
+    requests = [event.stats["requested_bytes"] for event in contents.events if event.name == "MemoryAllocation"]
+    silent = contents._replace(events=[event for event in contents.events if "allocator_name" not in event.stats])
+    trace = profhooks.Trace.from_xplane(XPlaneStep(b"", None, decode(silent)), 2)
+    analysis = profhooks.analyze_memory(trace)
+    [plan] = analysis.allocators
+    assert (plan.name, plan.resident_bytes) == ("xla_plan", None) and "XLA planned" in analysis.warnings[0]
+    assert plan.step_peak_bytes == pytest.approx(sum(requests), abs=64)
+    assert {each.op for each in activations(trace)} == {each.op for each in activations(traces["train"])}
+
+
+def test_a_convolution_without_a_name_is_not_the_optimisers():
+    def instruction(key, opcode, operands, op_name="", op_type=""):
+        origin = SimpleNamespace(op_name=op_name, op_type=op_type)
+        return SimpleNamespace(id=key, opcode=opcode, operand_ids=operands, origin=origin)
+
+    instructions = [
+        instruction(1, "select", [], "gradient_tape/relu/ReluGrad", "ReluGrad"),
+        instruction(2, "convolution", [1]),
+        instruction(3, "transpose", [2]),
+        instruction(4, "subtract", [3], "sgd/AssignSub", "AssignSubVariableOp"),
+    ]
+    origins = origins_of(instructions, lambda each: [each])
+    assert origins[2] == ("gradient_tape/(unnamed by XLA)", "convolution") and origins[3] == origins[4]

@@ -14,6 +14,7 @@ from profhooks.trace.rows import OP, OTHER, UNKNOWN_TYPE, WAIT_TYPES
 from profhooks.trace.table import Table
 from profhooks.trace.xplane.events import Contents, Event
 from profhooks.trace.xplane.gpu import GpuWork
+from profhooks.trace.xplane.hlo.blocks import PLAN
 from profhooks.trace.xplane.hlo.clusters import Clusters
 from profhooks.trace.xplane.memory import add_memory, events_by_allocator
 
@@ -25,7 +26,8 @@ _NO_MEMORY = (
     "On a CPU, set TF_CPU_ALLOCATOR_USE_BFC=true."
 )
 _FUSED = "Inside an XLA cluster several ops run as one, named after the costliest or the last. Its FLOPs are unknown."
-_XLA_EDGES = "Only edges inside XLA clusters are recorded, so the critical path leaves out the ops around them."
+_XLA_EDGES = "The critical path may leave out ops around an XLA cluster."
+_PLANNED_MEMORY = "The allocator sent no events, so the step's memory is only what XLA planned for its clusters."
 
 _CPU, _HOST = f"{LOCAL_TASK}/device:CPU:0", "/host:CPU"
 _OP_EVENT = re.compile(r"([^: ]+):([A-Za-z_][\w<>]*)")
@@ -47,6 +49,9 @@ def decode(contents: Contents) -> Table:
     others = [entry for entry in listed if entry.device == _HOST] + gpu_work.entries
 
     memory = {name: clusters.split_blocks(events) for name, events in events_by_allocator(on_host).items()}
+    planned = [] if memory else clusters.planned_memory()
+    memory_notes = () if memory else (_PLANNED_MEMORY if planned else _NO_MEMORY,)
+    memory = {PLAN: planned} if planned else memory
     if ops or others:
         span_ns = min(entry.start_ns for entry in ops + others), max(entry.end_ns for entry in ops + others)
         ops += [row for name, events in memory.items() for row in add_memory(ops, name, events, span_ns)]
@@ -69,7 +74,7 @@ def decode(contents: Contents) -> Table:
         has_gpu_streams=contents.has_gpu_events,
         missed_gpu=missed_gpu,
         notes=tuple(note for note, applies in notes.items() if applies),
-        memory_notes=() if memory else (_NO_MEMORY,),
+        memory_notes=memory_notes,
     )
 
 

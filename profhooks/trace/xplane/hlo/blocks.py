@@ -9,8 +9,9 @@ from profhooks.trace.rows import XLA_SLACK_TYPE
 from profhooks.trace.xplane.events import Event
 from profhooks.trace.xplane.hlo.buffers import Buffer, Buffers, requested_blocks
 from profhooks.trace.xplane.hlo.program import Program
-from profhooks.trace.xplane.memory import ALLOCATION
+from profhooks.trace.xplane.memory import ALLOCATION, MEMORY_EVENTS
 
+PLAN = "xla_plan"  # Stands in for the allocator's name.
 _GAPS, _ROUNDING = "(XLA's block: gaps between buffers)", "(XLA's block: rounded up by the allocator)"
 
 
@@ -54,6 +55,20 @@ class Blocks:
                 stats = {**event.stats, **part, "addr": (address, position), "bytes_allocated": level_bytes}
                 found.append(event._replace(stats=stats))
         return found
+
+
+def planned_events(program: Program, start_ns: int, end_ns: int, thread: str, run: int) -> list[Event]:
+    """What an allocator that keeps silent would have said of one run."""
+    sizes = ("requested_bytes", "allocation_bytes", "bytes_allocated")  # The last leaves the starting level unknown.
+    blocks = [
+        {"allocator_name": PLAN, "addr": (run, number), **dict.fromkeys(sizes, block.size)}
+        for number, block in enumerate(requested_blocks(program.assignment))
+    ]
+    return [
+        Event(at_ns, at_ns, name, stats, "", thread)
+        for at_ns, name in zip((start_ns, end_ns), MEMORY_EVENTS)
+        for stats in blocks
+    ]
 
 
 def _parts(held: list[Buffer], event: Event) -> list[dict[str, Any]]:

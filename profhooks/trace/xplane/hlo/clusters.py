@@ -7,7 +7,7 @@ import bisect
 from profhooks.trace.entries import Entry
 from profhooks.trace.rows import CLUSTER_TYPES, KERNEL, OP, OTHER, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE
 from profhooks.trace.xplane.events import Event
-from profhooks.trace.xplane.hlo.blocks import Blocks
+from profhooks.trace.xplane.hlo.blocks import Blocks, planned_events
 from profhooks.trace.xplane.hlo.catalog import Catalog
 from profhooks.trace.xplane.hlo.edges import producers
 from profhooks.trace.xplane.hlo.program import CONTROL_OPCODES, Program, unexplained
@@ -25,6 +25,7 @@ class Clusters:
         self._catalog, self._blocks = catalog, Blocks()
         self._renamed: dict[str, str] = {}
         self.inner_ops: list[Entry] = []
+        self._planned: list[tuple[Program, int, int, str]] = []
         runs = runs_of(ops, on_host)
         starts_ns = sorted(op.start_ns for op in ops) if runs else []
         ends_ns = _end_marks(on_host) if runs else {}
@@ -43,6 +44,7 @@ class Clusters:
             op.type = XLA_DISPATCH_TYPE if is_open else op.type if op.type in CLUSTER_TYPES else "XlaLaunch"
             if program:
                 self._blocks.explain(program, run.allocations)
+                self._planned.append((program, op.start_ns, op.end_ns, op.thread or ""))
             if run.events:
                 self.inner_ops += _inner_ops(run, program, ends_ns)
                 op.end_ns = run.events[0].start_ns
@@ -59,6 +61,15 @@ class Clusters:
             else event
             for event in self._blocks.split(events)
         ]
+
+    def planned_memory(self) -> list[Event]:
+        """XLA's own figures, for want of an allocator's."""
+        events = []
+        for number, run in enumerate(self._planned):
+            own = planned_events(*run, number)
+            self._blocks.explain(run[0], own[: len(own) // 2])
+            events += own
+        return self._blocks.split(sorted(events, key=lambda event: event.start_ns))
 
     def _program_of(self, run: Run) -> Program | None:
         stats = run.events[0].stats if run.events else {}

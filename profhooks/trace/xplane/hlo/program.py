@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any, Container, Iterator, NamedTuple
+
+from profhooks.trace.xplane.hlo.origins import origins_of
 
 # These run other computations, whose instructions are ops of their own.
 CONTROL_OPCODES = frozenset({"while", "call", "conditional"})
 # These do no work: they only hand tensors on.
-IDLE_OPCODES = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast"})
-
-_COSTLY_OPCODES = ("convolution", "dot")
-_NOT_THE_USERS = ("", "XLA_Args", "XLA_Retvals")
+_IDLE_OPCODES = frozenset({"parameter", "constant", "tuple", "get-tuple-element", "bitcast"})
 _SERIAL = re.compile(r"\.(\d+|clone)")
 
 
 class HloOp(NamedTuple):
     name: str  # Such as "model/dense/MatMul/dot": the user's op, and what XLA made of it.
-    type: str  # That of the user's op; XLA's own word for an op that it added, such as "copy".
+    type: str  # That of the user's op; XLA's own word for a copy, and where that is unknown.
 
 
 def unexplained(hlo_name: str) -> HloOp:
@@ -54,18 +53,17 @@ class Program:
             each for each in self.computations[computation_id].instructions if each.id not in self.instructions
         ]
         self.instructions.update((each.id, each) for each in instructions)
-        origins = {each.id: self._origin(each) for each in instructions}
-        scopes = _scopes(instructions, origins)
+        origins = origins_of(instructions, self._parts)
         for instruction in instructions:
-            origin, opcode = origins[instruction.id], instruction.opcode
-            scope = scopes.get(instruction.id, outer_scope)
+            opcode = instruction.opcode
+            scope, op_type = origins.get(instruction.id, (outer_scope, ""))
             # XLA's own numbers shift with any change to the function, so ops are numbered within the user's op.
             kind = _SERIAL.sub("", instruction.name) if opcode in ("fusion", "custom-call") else opcode
             name = f"{scope}/{kind}".lstrip("/")
             earlier = self._namesakes[name]
-            self._namesakes[name] += opcode not in IDLE_OPCODES
-            op_type = origin.op_type if origin else ""
-            self.ops[instruction.id] = HloOp(f"{name}.{earlier}" if earlier else name, op_type or opcode)
+            self._namesakes[name] += opcode not in _IDLE_OPCODES
+            op_type = opcode if opcode == "copy" or not op_type else op_type
+            self.ops[instruction.id] = HloOp(f"{name}.{earlier}" if earlier else name, op_type)
             if opcode == "parameter" and called_by:
                 self.callers[instruction.id] = called_by
             for position, called in enumerate(self._called(instruction) if opcode in CONTROL_OPCODES else ()):
@@ -74,32 +72,9 @@ class Program:
     def _called(self, instruction: Any) -> list[Any]:
         return [self.computations[key] for key in instruction.called_ids if key in self.computations]
 
-    def _origin(self, instruction: Any) -> Any | None:
-        """The user's op behind an instruction. A fusion has many: the costly one if any, or else the last."""
-        is_wrapper = instruction.opcode in ("fusion", "call")
-        parts = [*self._fused(instruction), instruction] if is_wrapper else [instruction]
-        named = [part for part in parts if part.origin.op_name not in _NOT_THE_USERS and part.opcode != "constant"]
-        costly = [part for part in named if part.opcode in _COSTLY_OPCODES]
-        return (costly or named)[-1].origin if named else None
-
-    def _fused(self, instruction: Any) -> Iterator[Any]:
-        for computation in self._called(instruction):
+    def _parts(self, instruction: Any) -> Iterator[Any]:
+        """What is fused in an instruction, and then itself."""
+        for computation in self._called(instruction) if instruction.opcode in ("fusion", "call") else ():
             for part in computation.instructions:
-                if part.opcode == "fusion":
-                    yield from self._fused(part)
-                yield part
-
-
-def _scopes(instructions: list[Any], origins: dict[int, Any]) -> dict[int, str]:
-    """The user's op for each instruction. One that XLA added goes with the op that it feeds, or else that feeds it."""
-    scopes = {key: origin.op_name for key, origin in origins.items() if origin}
-    users = defaultdict(list)
-    for instruction in instructions:
-        for operand in instruction.operand_ids:
-            users[operand].append(instruction.id)
-    backwards = [(each.id, users[each.id]) for each in reversed(instructions)]
-    for key, neighbours in backwards + [(each.id, each.operand_ids) for each in instructions]:
-        known = next((scopes[neighbour] for neighbour in neighbours if neighbour in scopes), None)
-        if known and key not in scopes:
-            scopes[key] = known
-    return scopes
+                yield from self._parts(part)
+        yield instruction
