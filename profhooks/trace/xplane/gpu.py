@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import re
 from collections import Counter, defaultdict
@@ -124,7 +125,12 @@ def _annotations(event: Event) -> list[str]:
 
 def _launching_op(event: Event) -> tuple[str, str]:
     """The name and type of TensorFlow's op. The name is empty if there was none."""
-    for text in _annotations(event):
+    return _annotated_op(*_annotations(event))
+
+
+@functools.lru_cache(maxsize=4096)
+def _annotated_op(*annotations: str) -> tuple[str, str]:
+    for text in annotations:
         # Annotations nest, and an op can run a function: the innermost op owns the kernel.
         for part in reversed(text.split("::")):
             if _OP_ANNOTATION.match(part):
