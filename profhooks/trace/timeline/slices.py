@@ -11,7 +11,6 @@ from profhooks.trace.rows import COPY, KERNEL, OP, OTHER
 
 TENSOR = "tensor"  # Not a row: an op's output, which `Timeline` describes under `show_memory`.
 
-_KINDS = {"Op": OP, KERNEL: KERNEL, COPY: COPY, OTHER: OTHER}
 _TENSORFLOW_PROCESS = re.compile(r"(.*) (?:Compute|Tensors)", re.S)
 _OWN_PROCESS = re.compile(r"(?:(.*): )?(/.*)", re.S)
 _OWN_STEP_MARK = re.compile(r"step (-?\d{1,18}): (.*)", re.S)
@@ -107,7 +106,7 @@ class _Reader:
                 self.parts.append(Part(is_own=True, step=int(mark[1]), label=mark[2]))
         elif process is None:
             return
-        elif phase == "X" and event.get("cat") in _KINDS:
+        elif "dur" in event and "op" in event.get("args", ()):
             self._part(process).slices.append(self._slice(event, process))
         elif phase == "O" and event.get("cat") == "Tensor":
             text = str(event["args"]["snapshot"]["tensor_description"])
@@ -150,7 +149,7 @@ class _Reader:
         else:
             inputs = [str(args[f"input{at}"]) for at in range(len(args) - 2) if f"input{at}" in args]
         return Slice(
-            _KINDS[event["cat"]],
+            event["cat"] if event.get("cat") in (KERNEL, COPY, OTHER) else OP,
             str(args["name"]),
             str(args["op"]),
             process.device,
