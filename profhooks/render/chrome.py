@@ -16,6 +16,7 @@ from profhooks.analysis.time.intervals import take_lanes
 from profhooks.trace.devices import is_gpu
 from profhooks.trace.rows import COPY, KERNEL, OP, SET_ASIDE, Columns, take
 from profhooks.trace.table import Table
+from profhooks.trace.timeline.slices import MISSED_GPU_MARK
 from profhooks.trace.trace import Trace, require_trace
 
 # Steps may be hours apart, so the idle time between merged traces is cut to this.
@@ -112,6 +113,8 @@ class _Timeline:
         anchors = [""] * table.count  # Each row's process, thread and time, as JSON members.
         for indexes in _by_track(table.columns):
             self._add_slices(table, indexes, at_us - table.start_us, worker, anchors)
+        if table.missed_gpu:
+            self._events.append(f'{{"ph":"i","s":"g","name":"{MISSED_GPU_MARK}","ts":{at_us}}}')
         if self._show_dataflow:
             self._add_arrows(table, anchors)
         if self._show_memory:

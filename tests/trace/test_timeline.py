@@ -108,6 +108,12 @@ def test_the_commands_work_and_what_is_missing_is_unknown(tmp_path, command):
     assert "conv" in (tmp_path / "report.html").read_text()
 
 
+def test_a_gpu_that_was_not_watched_stays_unknown(tmp_path):
+    (trace,) = profhooks.load(support.real_profiles() / "keras_no_cupti.xplane.pb")
+    (timeline,) = read(tmp_path, profhooks.chrome_trace(trace))
+    assert work(timeline) == work(trace) and profhooks.analyze_time(timeline).gpu_kernel_us is None
+
+
 SAVED = {
     "gzipped": lambda text: gzip.compress(text.encode()),
     "utf-16 and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-16"),

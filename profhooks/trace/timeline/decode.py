@@ -30,7 +30,7 @@ _DIMENSION = re.compile(r"dim \{\s*(?:size: +(-?\d{1,18}))?")
 _DTYPES = dict(types_pb2.DataType.items())
 
 
-def decode(slices: list[Slice], is_own: bool, counter_tops_bytes: dict[str, int]) -> Table:
+def decode(slices: list[Slice], is_own: bool, missed_gpu: bool, counter_tops_bytes: dict[str, int]) -> Table:
     entries = [_entry(row, slices[row.key].description) for row in (_own_rows if is_own else _tensorflow_rows)(slices)]
     tensors = [piece for piece in slices if piece.kind == TENSOR]
     _add_outputs(entries, tensors)
@@ -40,6 +40,7 @@ def decode(slices: list[Slice], is_own: bool, counter_tops_bytes: dict[str, int]
         details.columns(),
         details,
         has_gpu_streams=any(e.kind in (KERNEL, COPY) and e.type != "RecvTensor" and is_gpu(e.device) for e in entries),
+        missed_gpu=missed_gpu,
         notes=(_NO_SHAPES,) * (not tensors) + (_NO_COPY_SIZES,) * lacks_sizes,
         memory_notes=(_NO_MEMORY, *_counter_notes(counter_tops_bytes, is_own)),
     )

@@ -10,6 +10,7 @@ from typing import Any, Iterator, NamedTuple
 from profhooks.trace.rows import COPY, KERNEL, OP, OTHER
 
 TENSOR = "tensor"  # Not a row: an op's output, which `Timeline` describes under `show_memory`.
+MISSED_GPU_MARK = "the GPU was not watched"
 
 _TENSORFLOW_PROCESS = re.compile(r"(.*) (?:Compute|Tensors)", re.S)
 _OWN_PROCESS = re.compile(r"(?:(.*): )?(/.*)", re.S)
@@ -38,6 +39,7 @@ class Part:
     step: int | None = None
     label: str = ""
     task: str | None = None
+    missed_gpu: bool = False
     slices: list[Slice] = field(default_factory=list)
     counter_tops_bytes: dict[str, int] = field(default_factory=dict)  # By allocator.
 
@@ -104,6 +106,8 @@ class _Reader:
             mark = _OWN_STEP_MARK.fullmatch(event.get("name", ""))
             if mark:
                 self.parts.append(Part(is_own=True, step=int(mark[1]), label=mark[2]))
+            elif self.parts and event.get("name") == MISSED_GPU_MARK:
+                self.parts[-1].missed_gpu = True
         elif process is None:
             return
         elif "dur" in event and "op" in event.get("args", ()):

@@ -20,10 +20,12 @@ class TimelineStep(NamedTuple):
 
     data: bytes  # The slices, as JSON.
     is_own: bool
+    missed_gpu: bool
     counter_tops_bytes: dict[str, int]
 
     def table(self) -> Table:
-        return decode(list(map(Slice._make, json.loads(self.data))), self.is_own, self.counter_tops_bytes)
+        slices = list(map(Slice._make, json.loads(self.data)))
+        return decode(slices, self.is_own, self.missed_gpu, self.counter_tops_bytes)
 
 
 def split_steps(part: Part) -> list[TimelineStep]:
@@ -43,9 +45,8 @@ def split_steps(part: Part) -> list[TimelineStep]:
         middle_us = piece.start_us + piece.duration_us // 2
         steps[bisect.bisect(cuts_us.get(tasks[piece.device], most), middle_us)].append(piece)
     tops = {} if most else part.counter_tops_bytes
-    return [
-        TimelineStep(json.dumps(step, ensure_ascii=False).encode(errors="replace"), part.is_own, tops) for step in steps
-    ]
+    encoded = [json.dumps(step, ensure_ascii=False).encode(errors="replace") for step in steps]
+    return [TimelineStep(data, part.is_own, part.missed_gpu, tops) for data in encoded]
 
 
 def _later_starts_us(ops: list[Slice]) -> list[int]:
