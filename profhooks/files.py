@@ -6,8 +6,9 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import uuid
-from typing import Any, Callable, Iterator, Union
+from typing import Any, Callable, Iterator, NamedTuple, Union
 
 PathLike = Union[str, "os.PathLike[str]"]
 # Bytes, or a function that writes them to the path it is given.
@@ -16,10 +17,24 @@ Content = Union[bytes, Callable[[str], None]]
 # A prefix, because on ram:// a file "a.tmp" makes "a" seem to exist.
 TEMPORARY_PREFIX = ".profhooks-tmp-"
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+# Other remote paths are object stores. They have no rename, and an object appears whole as it is closed.
+_SCHEMES_WITH_RENAME = ("file://", "hdfs://", "viewfs://")
+
+
+class Stamp(NamedTuple):
+    """Tells a file from another that has taken its path."""
+
+    size_bytes: int
+    modified_ns: int
+    inode: int = 0
 
 
 def is_remote(path: str) -> bool:
     return _SCHEME.match(path) is not None
+
+
+def _is_object(path: str) -> bool:
+    return is_remote(path) and not path.startswith(_SCHEMES_WITH_RENAME)
 
 
 @contextlib.contextmanager
@@ -68,17 +83,31 @@ def size_bytes(path: str) -> int:
     return status.length if is_remote(path) else status.st_size
 
 
+def stamp(path: str) -> Stamp | None:
+    """None if there is no such file."""
+    try:
+        status = _call(os.stat, "stat", path)
+    except FileNotFoundError:
+        return None
+    if is_remote(path):
+        return Stamp(status.length, status.mtime_nsec)
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ino)
+
+
 def join(folder: str, name: str) -> str:
     if is_remote(folder):
         return folder + name if folder.endswith("/") else f"{folder}/{name}"
     return os.path.join(folder, name)
 
 
+def names_in(folder: str) -> list[str]:
+    # Remote listings may give "sub/" for a folder, and ram:// gives whole paths.
+    return sorted(os.path.basename(name.rstrip("/")) for name in _call(os.listdir, "listdir", folder))
+
+
 def walk(folder: str) -> Iterator[str]:
     """Every file under `folder`, hidden ones aside. Links to folders are not followed."""
-    for name in sorted(_call(os.listdir, "listdir", folder)):
-        # Remote listings may give "sub/" for a folder, and ram:// gives whole paths.
-        name = os.path.basename(name.rstrip("/"))
+    for name in names_in(folder):
         path = join(folder, name)
         if not name or name.startswith("."):
             continue
@@ -119,16 +148,32 @@ def output_folder(value: Any, argument: str = "output_dir") -> str:
     return folder
 
 
+def _fill(path: str, content: Content) -> None:
+    if callable(content):
+        content(path)
+    else:
+        with opened(path, "wb") as stream:
+            stream.write(content)
+
+
+def _put_object(path: str, content: Content) -> None:
+    make_folder(path[: path.rindex("/") + 1])
+    if path.startswith("ram://"):  # It would add to what is there.
+        remove(path)
+    try:
+        _fill(path, content)
+    except Exception:
+        if callable(content):  # It may have closed half of the object.
+            remove(path)
+        raise
+
+
 @contextlib.contextmanager
 def _staged(folder: str, content: Content) -> Iterator[str]:
     make_folder(folder)
     path = join(folder, TEMPORARY_PREFIX + uuid.uuid4().hex)
     try:
-        if callable(content):
-            content(path)
-        else:
-            with opened(path, "wb") as stream:
-                stream.write(content)
+        _fill(path, content)
         yield path
     finally:
         with contextlib.suppress(OSError):
@@ -136,18 +181,19 @@ def _staged(folder: str, content: Content) -> Iterator[str]:
 
 
 def write(path: str, content: Content) -> None:
-    """Writes `path`, replacing what was there."""
-    if not is_remote(path) and os.path.exists(path) and not os.path.isfile(path) and not callable(content):
-        # A rename would replace a device such as /dev/stdout.
-        with open(path, "wb") as stream:
-            stream.write(content)
-        return
-    folder = path[: path.rindex("/") + 1] if is_remote(path) else os.path.dirname(path) or "."
-    with _staged(folder, content) as staged:
-        if is_remote(path):
-            with tensorflow_io() as io:
-                io.gfile.rename(staged, path, overwrite=True)
-        else:
+    """Writes `path`, replacing what was there. A link and a file's permissions stay."""
+    if _is_object(path):
+        _put_object(path, content)
+    elif is_remote(path):
+        with _staged(path[: path.rindex("/") + 1], content) as staged, tensorflow_io() as io:
+            io.gfile.rename(staged, path, overwrite=True)
+    elif os.path.exists(path) and not os.path.isfile(path):
+        _fill(path, content)  # A rename would replace a device such as /dev/stdout.
+    else:
+        path = os.path.realpath(path)
+        with _staged(os.path.dirname(path), content) as staged:
+            if os.path.exists(path):
+                shutil.copymode(path, staged)
             os.replace(staged, path)
 
 
@@ -166,36 +212,17 @@ def _claim(staged: str, path: str) -> None:
 
 def write_new(folder: str, stem: str, suffix: str, content: Content, first_number: int = 1) -> str:
     """Writes `stem + suffix`, or `stem.2 + suffix` and so on if that is taken. Returns the path."""
+    paths = (join(folder, stem + f".{number}" * (number > 1) + suffix) for number in itertools.count(first_number))
+    if _is_object(folder):
+        path = next(path for path in paths if not exists(path))
+        _put_object(path, content)
+        return path
     with _staged(folder, content) as staged:
-        for number in itertools.count(first_number):
-            path = join(folder, stem + (f".{number}" if number > 1 else "") + suffix)
+        for path in paths:
             with contextlib.suppress(FileExistsError):
                 _claim(staged, path)
                 break
     return path
-
-
-class LineFile:
-    """A file of lines that several processes may add to."""
-
-    def __init__(self, folder: str, stem: str, suffix: str) -> None:
-        # Remote stores append by rewriting, so each writer needs a file of its own there.
-        unique = f"-{uuid.uuid4().hex[:8]}" if is_remote(folder) else ""
-        self._folder = folder
-        self.path = join(folder, stem + unique + suffix)
-
-    def append(self, line: str) -> None:
-        data = line.encode() + b"\n"
-        make_folder(self._folder)
-        if is_remote(self.path):
-            with opened(self.path, "ab") as stream:
-                stream.write(data)
-            return
-        with open(self.path, "ab", buffering=0) as stream:
-            written = stream.write(data)
-            if written < len(data):
-                stream.truncate(stream.tell() - written)
-                raise OSError(f"no space left for {self.path}")
 
 
 def safe_name(text: str) -> str:

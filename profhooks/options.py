@@ -107,6 +107,7 @@ class Options(TypedDict, total=False):
     keep_bytes: Annotated[
         Union[int, str, None], Option("Delete the oldest traces past this size, such as 2GiB.", _size, str)
     ]
+    keep_over_restarts: Annotated[bool, _off("Apply those limits to what this task wrote before a restart, too.")]
     trigger_file: Annotated[
         Optional[files.PathLike],
         Option("Trace when this file is touched. The default is TRACE_NOW in the output folder.", _local_file, str),
@@ -151,6 +152,8 @@ def make_options(given: Mapping[str, Any]) -> Options:
         values["every_n_steps"] = DEFAULT_EVERY_N_STEPS
     if values["stagger"] and (values["at_steps"] or not values["every_n_steps"]):
         raise ValueError("stagger shares out every_n_steps between workers; give every_n_steps and no other schedule")
+    if values["keep_over_restarts"] and not (values["keep_last"] or values["keep_bytes"]):
+        raise ValueError("keep_over_restarts has no limit to apply; give keep_last or keep_bytes too")
     return cast(Options, values)
 
 

@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterable, Iterator, Sequence
 
 from profhooks.checks import InputError
 from profhooks.render.text.blocks import Block, as_text
-from profhooks.storage.load import load_with_logs, load_with_progress
+from profhooks.storage.load import is_input, load_with_logs, load_with_progress
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace, TraceError
 
@@ -112,5 +112,10 @@ def show(blocks: Iterable[Block]) -> None:
 
 
 def require_other_file(output: str, *inputs: str) -> None:
-    if os.path.isfile(output) and any(os.path.exists(path) and os.path.samefile(output, path) for path in inputs):
-        raise TraceError(f"{output} is also the input, and would be lost; choose another name for the output")
+    if not os.path.isfile(output):
+        return
+    target = os.path.realpath(output)
+    for path in filter(os.path.exists, inputs):
+        is_inside = target.startswith(os.path.join(os.path.realpath(path), ""))
+        if os.path.samefile(output, path) or (is_inside and is_input(target)):
+            raise TraceError(f"{output} is also an input, and would be lost; choose another name for the output")

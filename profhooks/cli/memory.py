@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    common.require_other_file(arguments.plot or "", arguments.path)
     records = read_memory_stats(arguments.path) if files.exists(arguments.path) else []
     try:
         traces = common.read(arguments.path)

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import atexit
+import os
 import weakref
 from typing import Callable
 
 from typing_extensions import Protocol
 
+from profhooks.pipeline.sigterm import SigtermGuard
+
 
 class _Closeable(Protocol):
+    is_busy: bool
+
     def close(self) -> None: ...
 
 
@@ -17,6 +22,9 @@ class _Closeable(Protocol):
 unfinished: dict[Callable[[], None], None] = {}
 _pipelines: weakref.WeakSet[_Closeable] = weakref.WeakSet()
 _kept_alive: set[_Closeable] = set()
+sigterm = SigtermGuard(lambda: any(pipeline.is_busy for pipeline in list(_pipelines)))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=unfinished.clear)  # They are the parent's to end.
 
 
 def close_at_exit(pipeline: _Closeable, keep_alive: bool) -> None:

@@ -71,16 +71,23 @@ class Pipeline:
         self._process_id = os.getpid()
         exit.close_at_exit(self, keep_alive=any(hasattr(sink, "close") for sink in self._sinks))
 
+    @property
+    def is_inherited(self) -> bool:
+        """True in a forked child, until it submits a record of its own. The sinks are then still the parent's."""
+        return os.getpid() != self._process_id
+
     def has_room(self) -> bool:
         sizes = self._queued_sizes()
         return len(sizes) < self._capacity and sum(sizes) < _MOST_QUEUED_BYTES
 
     def submit(self, record: object, size_bytes: int | None = None) -> None:
         """Never waits. Give a size for a record that counts against the room."""
+        if self.is_inherited:  # Threads do not survive a fork.
+            self._process_id, self.is_busy, self._lock = os.getpid(), False, threading.Lock()
+            self._queue.clear()
+        if isinstance(record, Trace):
+            exit.sigterm.set()
         with self._lock:
-            if os.getpid() != self._process_id:  # Threads do not survive a fork.
-                self._process_id, self.is_busy = os.getpid(), False
-                self._queue.clear()
             self._queue.append(_Queued(record, size_bytes))
             if self.is_busy:
                 return
@@ -92,10 +99,11 @@ class Pipeline:
             self._drain()
 
     def flush(self) -> None:
-        self._wait_for("flush")
+        if not self.is_inherited:
+            self._wait_for("flush")
 
     def close(self) -> None:
-        if not self.is_closed and os.getpid() == self._process_id:
+        if not self.is_closed and not self.is_inherited:
             self.is_closed = True
             exit.forget(self)
             self._wait_for("close")
@@ -105,6 +113,12 @@ class Pipeline:
             return [queued.size_bytes for queued in self._queue if queued.size_bytes is not None]
 
     def _wait_for(self, method: str) -> None:
+        try:
+            self._pass_barrier(method)
+        finally:
+            exit.sigterm.remove_if_idle()
+
+    def _pass_barrier(self, method: str) -> None:
         if not self.is_busy and not any(hasattr(sink, method) for sink in self._sinks):
             return
         with self._lock:
@@ -136,25 +150,31 @@ class Pipeline:
             writers.cpu_secs += time.thread_time() - start_secs
             writers.busy -= 1
             with self._lock:
-                self._queue.popleft()
-                if not self._queue:
-                    self.is_busy = False
-                    return
+                record = self._queue.popleft().record
+                is_busy = self.is_busy = bool(self._queue)
+            if isinstance(record, _Barrier):
+                record.done.set()
+            if not is_busy:
+                return
+            del record
 
     def _deliver(self, record: object) -> None:
         if isinstance(record, _Barrier):
-            for sink in self._sinks:
-                if callable(getattr(sink, record.method, None)):
-                    self._call(sink, getattr(sink, record.method))
-            record.done.set()
+            methods = [(sink, getattr(sink, record.method, None)) for sink in self._sinks]
+            self._retain([self._call(sink, method) for sink, method in methods if callable(method)])
             return
         if isinstance(record, Trace) and not complete(record, self._warn_once):
             return
         sinks = self._routes.get(type(record), ())
         self._check_folders(sinks)
-        results = [self._call(sink, sink, record) for sink in sinks]
-        if self._retention:
-            self._retention.add([result for result in results if isinstance(result, Written)])
+        self._retain([self._call(sink, sink, record) for sink in sinks])
+
+    def _retain(self, results: list[object]) -> None:
+        try:
+            if self._retention:
+                self._retention.add([result for result in results if isinstance(result, Written)])
+        except OSError as error:
+            self._warn_once("retention", f"Old traces cannot be deleted: {error}. Training goes on.")
 
     def _check_folders(self, sinks: Sequence[object]) -> None:
         for folder in {sink.output_dir for sink in sinks if isinstance(sink, FolderSink)}:

@@ -89,6 +89,8 @@ class Loop:
     def step_to_trace(self, train_op: TrainOp, is_cold: bool, now_secs: float) -> int | None:
         """Call it as each run starts. If it gives a step, follow with `submit` or `retry`."""
         recorder = self._recorder
+        if exit.sigterm.is_set:
+            exit.sigterm.remove_if_idle()
         with self._lock:
             self._warm_runs += not is_cold
             if not self._is_active or recorder.is_spent:

@@ -13,21 +13,36 @@ from profhooks.pipeline.pipeline import Pipeline
 from profhooks.pipeline.retention import Retention
 from profhooks.recording.job.job import Job
 from profhooks.recording.job.open_jobs import close_job, job_for
+from profhooks.scheduling.task import current_task
 from profhooks.scheduling.triggers import Triggers
 from profhooks.sinks.base import AnySink, checked_sinks
 from profhooks.sinks.by_name import STANDARD_NAMES, make_sinks
 from profhooks.sinks.closing_summary import ClosingSummary
 from profhooks.sinks.html_report import HtmlReportSink
 from profhooks.sinks.job_log import JobLogSink
+from profhooks.sinks.memory_peak import fit_into_budget
 from profhooks.sinks.out_of_memory import OutOfMemorySink
 from profhooks.sinks.run_metadata import RunMetadataSink
 from profhooks.sinks.speed_log import log_speed
 from profhooks.sinks.summary import SummarySink
+from profhooks.storage.kept_files import KeptFiles
 from profhooks.storage.store import TRIGGER_FILE_NAME
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.records import OutOfMemory, TrainingEnded
 from profhooks.trace.trace import Trace
 from profhooks.units import plural
+
+
+def _retention(folder: str | None, sinks: list[AnySink], options: Options) -> Retention | None:
+    keep_last, keep_bytes = options["keep_last"], cast(Optional[int], options["keep_bytes"])
+    if keep_bytes:
+        for sink in sinks:
+            fit_into_budget(sink, keep_bytes)
+    if not options["keep_over_restarts"]:
+        return Retention(keep_last, keep_bytes) if keep_last or keep_bytes else None
+    if not folder:
+        raise ValueError("keep_over_restarts keeps its list of files in the output folder; give one")
+    return Retention(keep_last, keep_bytes, KeptFiles(folder, current_task().name))
 
 
 class Recorder:
@@ -43,7 +58,6 @@ class Recorder:
         self.triggers = Triggers(trigger_file, cast(Optional[int], options["trigger_signal"]))
         out_of_memory = OutOfMemorySink(output_dir)
         summary = [ClosingSummary(output_dir)] if output_dir and whole_job else []
-        limits = options["keep_last"], cast(Optional[int], options["keep_bytes"])
         # Sinks alone name no folder, but the log belongs beside the raw traces.
         log_dir = output_dir or next((sink.output_dir for sink in sinks if isinstance(sink, RunMetadataSink)), None)
         log_sinks: list[Callable[[JobLog], object]] = [JobLogSink(log_dir)] if log_dir else []
@@ -59,7 +73,7 @@ class Recorder:
             },
             options["max_queued_traces"],
             options["flush_timeout_secs"],
-            Retention(*limits) if any(limits) else None,
+            _retention(log_dir, sinks, options),
         )
         self._lock = threading.Lock()
         self._open_loops = 0
@@ -153,7 +167,7 @@ class Recorder:
 
     def close(self) -> None:
         self.triggers.close()
-        if self._open_loops and not self.pipeline.is_closed:
+        if self._open_loops and not self.pipeline.is_closed and not self.pipeline.is_inherited:
             self._job.publish()
             self.pipeline.submit(TrainingEnded())
             self.pipeline.flush()

@@ -15,11 +15,11 @@ class Sink(Protocol):
 
     def __call__(self, trace: Trace) -> object: ...
 
-    def flush(self) -> None:
+    def flush(self) -> object:
         """Called when each session or loop ends."""
         return None
 
-    def close(self) -> None:
+    def close(self) -> object:
         """Called once, by the hook's `close()` or at exit."""
         return None
 
@@ -44,8 +44,9 @@ def checked_sinks(sinks: Iterable[AnySink] | None) -> list[AnySink]:
 class Written(NamedTuple):
     """The files that a sink wrote for a trace. Only files named here are ever deleted to make room."""
 
-    own: Sequence[str] = ()
-    shared: Sequence[str] = ()  # Other traces need these too.
+    own: Sequence[str] = ()  # They go with the last trace that needs them.
+    shared: Sequence[str] = ()  # The trace needs these too, and they were there before it.
+    lasting: Sequence[str] = ()  # They are about the whole job, and stay for as long as it runs.
 
 
 class FolderSink:

@@ -6,7 +6,7 @@ import os
 from profhooks import files
 from profhooks.analysis.overview import overview_of
 from profhooks.render.report.html import report_page
-from profhooks.sinks.base import FolderSink
+from profhooks.sinks.base import FolderSink, Written
 from profhooks.sinks.even_sample import EvenSample
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
@@ -43,9 +43,9 @@ class HtmlReportSink(FolderSink):
             self._is_stale = True
             self._traces.add(copy.copy(record))  # Just the bytes, and the graph as plain data.
 
-    def flush(self) -> None:
+    def flush(self) -> Written:
         if not self._is_stale:
-            return
+            return Written()
         self._is_stale = False
         traces = self._traces.items()
         page = report_page(traces, overview_of(traces, self._logs), self._traces.count - len(traces)).encode()
@@ -57,5 +57,6 @@ class HtmlReportSink(FolderSink):
             self._path = files.write_new(self.output_dir, stem, ".html", page)
         else:
             files.write(self._path, page)
+        return Written(lasting=[self._path])
 
     close = flush

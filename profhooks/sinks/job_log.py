@@ -9,4 +9,4 @@ class JobLogSink(FolderSink):
     """Keeps `job-<id>.json` up to date."""
 
     def __call__(self, log: JobLog) -> Written:
-        return Written(shared=[write_job_log(self.output_dir, log)])
+        return Written(lasting=[write_job_log(self.output_dir, log)])

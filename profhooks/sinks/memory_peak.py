@@ -8,6 +8,7 @@ from profhooks.render.json_output.memory import memory_line_json
 from profhooks.render.text.memory_view import peak_line
 from profhooks.render.text.time_view import step_name
 from profhooks.sinks.base import FolderSink, Written
+from profhooks.sinks.line_file import LineFile
 from profhooks.trace.trace import Trace
 
 _HOLDERS_SAVED = 10
@@ -19,7 +20,7 @@ class MemoryPeakSink(FolderSink):
 
     def __init__(self, output_dir: files.PathLike) -> None:
         super().__init__(output_dir)
-        self._file = files.LineFile(self.output_dir, "memory", ".jsonl")
+        self._file = LineFile(self.output_dir, "memory", ".jsonl")
 
     def __reduce__(self) -> tuple:
         return type(self), (self.output_dir,)
@@ -28,5 +29,10 @@ class MemoryPeakSink(FolderSink):
         peaks = sorted(peaks_with_holders(trace, _HOLDERS_SAVED), key=lambda pair: -(pair[0].peak_bytes or 0))
         lines = [peak_line(peak, holders[:_HOLDERS_LOGGED]) for peak, holders in peaks]
         logger.info("Memory in %s: %s", step_name(trace.step), " | ".join(lines) or "unknown")
-        self._file.append(as_json(memory_line_json(trace, peaks)))
-        return Written(shared=[self._file.path])
+        return self._file.append(as_json(memory_line_json(trace, peaks)))
+
+
+def fit_into_budget(sink: object, keep_bytes: int) -> None:
+    """`memory.jsonl` is never deleted, so it must leave room for traces."""
+    if isinstance(sink, MemoryPeakSink):
+        sink._file.most_bytes = keep_bytes / 8

@@ -13,6 +13,7 @@ from profhooks.render.text.memory_view import polled_text
 from profhooks.render.text.time_view import finding_line
 from profhooks.sinks.base import FolderSink
 from profhooks.sinks.event_run import EventRun
+from profhooks.sinks.line_file import LineFile
 from profhooks.storage.events import scalars_event
 from profhooks.storage.memory_stats import FILE_STEM, as_line
 from profhooks.trace.devices import short_device
@@ -50,7 +51,7 @@ class MemoryStatsLog:
 class MemoryStatsFiles(FolderSink):
     def __init__(self, output_dir: files.PathLike) -> None:
         super().__init__(output_dir)
-        self._lines = files.LineFile(self.output_dir, FILE_STEM, ".jsonl")
+        self._lines = LineFile(self.output_dir, FILE_STEM, ".jsonl")
         self._run: EventRun | None = None
         self._events: list[bytes] = []
         self._pause_secs = _FIRST_EVENT_PAUSE_SECS

@@ -18,5 +18,5 @@ class RunMetadataSink(FolderSink):
 
     def __call__(self, trace: Trace) -> Written:
         graph = trace.graph_info
-        shared = store.save_graph(self.output_dir, graph) if graph else []
-        return Written(store.save_trace(self.output_dir, trace, self._as_text), shared)
+        new, old = store.save_graph(self.output_dir, graph) if graph else ([], [])
+        return Written([*store.save_trace(self.output_dir, trace, self._as_text), *new], old)

@@ -58,12 +58,12 @@ class SummarySink(FolderSink):
         )
         return self._write_account(record) if is_due else Written()
 
-    def flush(self) -> None:
+    def flush(self) -> Written:
         log = self._job.log
-        if log and log.loop_us and log.loop_us != self._written_loop_us:
-            self._write_account(log)
+        written = self._write_account(log) if log and log.loop_us not in (0, self._written_loop_us) else Written()
         if self._writer is not None:
             self._writer.flush()
+        return written
 
     def _write_account(self, log: JobLog) -> Written:
         self._written_loop_us = log.loop_us
@@ -79,7 +79,7 @@ class SummarySink(FolderSink):
             self._add_to_writer(new)
             return Written()
         self._job_run = self._job_run or EventRun(self.output_dir, "-".join(filter(None, ["job", log.task])))
-        return Written(shared=[self._job_run.write(new)])
+        return Written(lasting=[self._job_run.write(new)])
 
     def _add_to_writer(self, new_events: list[bytes]) -> None:
         import tensorflow as tf
@@ -105,11 +105,12 @@ class SummarySink(FolderSink):
 
         if key not in self._runs:
             self._runs[key] = EventRun(self.output_dir, trace.task or "traces")
-        if key not in self._graph_files or not files.exists(self._graph_files[key]):
+        lacks_graph = key not in self._graph_files or not files.exists(self._graph_files[key])
+        if lacks_graph:
             self._graph_files[key] = self._runs[key].write([graph_event()])
         tagged = {"tag": self._tags[key].new(trace.step), "run_metadata": trace.serialized()}
         path = self._runs[key].write([events.new_event(now_secs, trace.step, tagged_run_metadata=tagged), scalars])
-        return Written([path], [self._graph_files[key]])
+        return Written([path, self._graph_files[key]]) if lacks_graph else Written([path], [self._graph_files[key]])
 
     def _scalars(self, trace: Trace, key: str) -> dict[str, float | None]:
         info = trace.info

@@ -100,6 +100,19 @@ def load_with_progress(path: str, progress: Progress, may_be_empty: bool = False
     return traces
 
 
+def is_input(path: str) -> bool:
+    """Whether a file in a folder is read with it, and cannot be made again by `profhooks chrome`."""
+    name = os.path.basename(path)
+    if _OUR_OTHER_FILES.fullmatch(name) or re.match(r"job-.*\.json|timeline-(\d|nostep)", name):
+        return True
+    try:
+        with _unzipped(path) as (_, head, _):
+            is_our_timeline = head.startswith(b'{"traceEvents":[\n{"ph"')
+            return not is_our_timeline and bool(events.is_event_file(head) or is_xplane(head) or formats.sniff(head))
+    except (TraceError, EOFError, zlib.error):
+        return False
+
+
 def _problem(path: str, error: Exception) -> str:
     return printable(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
 

@@ -37,12 +37,14 @@ def file_stem(prefix: str, step: int | None, task: str | None) -> str:
     return "-".join(filter(None, parts))
 
 
-def save_graph(folder: str, graph: GraphInfo) -> list[str]:
+def save_graph(folder: str, graph: GraphInfo) -> tuple[list[str], list[str]]:
+    """Gives the files that it wrote, and those that were there already."""
     stem = files.join(folder, f"graph-{graph.fingerprint}")
     proto_path, sidecar_path = stem + ".pb", stem + SIDECAR_SUFFIX
-    if not files.exists(proto_path):
+    old = [path for path in (proto_path, sidecar_path) if files.exists(path)]
+    if proto_path not in old:
         files.write(proto_path, graph.read_graph_def())
-    if not files.exists(sidecar_path):
+    if sidecar_path not in old:
         ops_by_line: dict[str, list[str]] = {}
         for name, line in graph.sources.items():
             ops_by_line.setdefault(line, []).append(name)
@@ -54,7 +56,25 @@ def save_graph(folder: str, graph: GraphInfo) -> list[str]:
             "functions": graph.functions,
         }
         files.write(sidecar_path, json.dumps(record).encode())
-    return [proto_path, sidecar_path]
+    return [path for path in (proto_path, sidecar_path) if path not in old], old
+
+
+def is_graph_file(path: str) -> bool:
+    return os.path.basename(path).startswith("graph-")
+
+
+def is_graph_in_use(path: str) -> bool:
+    """Whether it is a graph's file that a trace beside it names, as another worker's may."""
+    if not is_graph_file(path):
+        return False
+    folder, name = os.path.split(path)
+    fingerprint = name[len("graph-") :].partition(".")[0].encode()
+    for other in files.names_in(folder):
+        with contextlib.suppress(FileNotFoundError):
+            is_sidecar = other.endswith(SIDECAR_SUFFIX) and not is_graph_file(other)
+            if is_sidecar and fingerprint in files.read(files.join(folder, other)):
+                return True
+    return False
 
 
 def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
@@ -120,9 +140,9 @@ def _finite(text: str) -> float:
 
 
 def remove(path: str) -> None:
-    """Deletes a file that a sink wrote. An XPlane's folder goes with its last file, or xprof would list it."""
+    """Deletes a sink's file. The folder of a profile or a run goes with its last file, or viewers would list it."""
     files.remove(path)
-    if path.endswith(XPLANE_SUFFIX) and not files.is_remote(path):
+    if (path.endswith(XPLANE_SUFFIX) or "tfevents" in os.path.basename(path)) and not files.is_remote(path):
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(path))
 

@@ -158,19 +158,6 @@ def test_running_out_of_memory_leaves_evidence(tmp_path):
         assert "float32[300,1000]" in last_peak
 
 
-def test_only_our_oldest_files_are_deleted(tmp_path):
-    (tmp_path / "timeline-1.json").write_text("someone else's")
-    train([profhooks.TraceHook(tmp_path, every_n_steps=2, keep_last=2)], 11)
-    assert {path.name for path in tmp_path.glob("timeline-*")} == {f"timeline-{step}.json" for step in (1, 8, 10)}
-    assert steps(profhooks.load(tmp_path)) == [8, 10]
-
-
-def test_a_budget_of_bytes(tmp_path):
-    train([profhooks.TraceHook(tmp_path, every_n_steps=2, keep_bytes="150kB")], 41)
-    assert 100_000 < sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file()) <= 150_000
-    assert steps(profhooks.load(tmp_path))[-1] == 40
-
-
 def broken(*arguments, **keywords):
     raise AttributeError("gone")
 

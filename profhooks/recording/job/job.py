@@ -80,6 +80,10 @@ class Job:
     def close(self) -> None:
         self.thread_id = None
 
+    def disown(self) -> None:
+        """In a forked child. The parent goes on writing the log."""
+        self.thread_id = self._publish = None
+
     def take_claim(self, claim: int) -> bool:
         """Whether this thread's run, with this claim, may be a step."""
         thread_id = threading.get_ident()

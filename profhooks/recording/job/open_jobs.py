@@ -90,7 +90,8 @@ def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
     for job in list(_jobs.values()):
-        close_job(job)  # The parent goes on writing its log.
+        job.disown()
+    _still_open()
 
 
 _sampler = Sampler(_still_open)
