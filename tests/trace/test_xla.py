@@ -51,6 +51,16 @@ def test_time_goes_to_the_users_ops(recorded, name):
     assert analysis.flops is None
 
 
+@pytest.mark.parametrize("name", ["train", "nested"])
+def test_ops_and_buffers_have_source_lines(traces, name):
+    lines = (support.ROOT / "tests" / "scripts" / "xla_steps.py").read_text().splitlines()
+    line = 1 + next(index for index, text in enumerate(lines) if 'name="product"' in text)
+    products = [op for op in profhooks.analyze_time(traces[name]).ops if op.name.startswith("first/product/")]
+    held = [each for each in activations(traces[name]) if each.op.startswith("first/")]
+    assert products and held
+    assert {each.source.rpartition("/")[2] for each in products + held} == {f"xla_steps.py:{line}"}
+
+
 def test_the_cluster_keeps_only_the_time_before_its_ops(traces):
     rows = traces["train"].table.rows
     [cluster] = [row for row in rows if row.type == "XlaDispatch"]

@@ -71,4 +71,4 @@ def _allocated(op: Entry, event: Event) -> bool:
 
 def _is_hlo_op(event: Event) -> bool:
     is_unmarked = event.line.startswith(_UNMARKED_THREAD) and not event.stats and ":" not in event.name
-    return is_unmarked or "hlo_op" in event.stats
+    return is_unmarked or event.stats.get("hlo_op") == event.name  # A call to a GPU's driver may name one too.
