@@ -6,7 +6,7 @@ import gc
 import os
 import tempfile
 import time
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -74,6 +74,25 @@ def build(ops: int, shape: str = "deep") -> Job:
         session = tf.Session()
         session.run([step.initializer, [initializer for initializer, _ in towers]])
     return Job(graph, session, train_op)
+
+
+def build_function(ops: int) -> Callable[[], object]:
+    """One deep tower of the same layers, as a warm `tf.function`."""
+    kernels = [tf.Variable(tf.fill([16, 16], 0.01)) for _ in range(ops // OPS_PER_LAYER)]
+
+    @tf.function(autograph=False)
+    def step():
+        with tf.GradientTape() as tape:
+            hidden = tf.random.uniform([16, 16])
+            for layer, kernel in enumerate(kernels):
+                with tf.name_scope(f"layer{layer}"):
+                    hidden = tf.sin(tf.tanh(tf.matmul(hidden, kernel)))
+            loss = tf.reduce_sum(hidden)
+        for kernel, gradient in zip(kernels, tape.gradient(loss, kernels)):
+            tf.raw_ops.ResourceApplyGradientDescent(var=kernel.handle, alpha=1e-6, delta=gradient)
+
+    step()
+    return step
 
 
 class _Borrowed(tf.train.SessionCreator):

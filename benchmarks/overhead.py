@@ -16,11 +16,13 @@ import tempfile
 import time
 from operator import itemgetter
 
-from jobs import DEPTHS, OPS_PER_LAYER, Job, build, tf
+from jobs import DEPTHS, OPS_PER_LAYER, Job, build, build_function, tf
 from tensorflow.python.client.timeline import Timeline
 from timing import interleave, median, row, timed
 
 import profhooks
+from profhooks import tf_internals
+from profhooks.recording.function.profiler import EVERY_OP_LEVEL
 from profhooks.recording.process import rss_bytes
 from profhooks.trace import graph as graphs
 
@@ -87,6 +89,39 @@ def tracer_step(rounds: int) -> None:
 
     step_us = statistics.median(timed(loop) for _ in range(rounds)) / steps * 1e6
     row("StepTracer.step()", f"{step_us:.1f} us", "< 5 us", step_us < 5)
+
+
+def traced_function(rounds: int) -> None:
+    step = build_function(TARGET_OPS)
+
+    def bare(folder: str) -> None:
+        for number in range(1, TRACES_IN_A_JOB * PERIOD + 2):
+            stop = tf_internals.start_profiler(folder, EVERY_OP_LEVEL) if number % PERIOD == 0 else None
+            step()
+            if stop:
+                stop(True)
+
+    def ours(folder: str) -> None:
+        with profhooks.StepTracer(folder, every_n_steps=PERIOD) as tracer:
+            for _ in range(TRACES_IN_A_JOB * PERIOD + 1):
+                with tracer.step():
+                    step()
+
+    def untraced(folder: str) -> None:
+        for _ in range(TRACES_IN_A_JOB * PERIOD + 1):
+            step()
+
+    def period_ms(loop) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return timed(lambda: loop(folder)) / TRACES_IN_A_JOB * 1e3
+
+    print(f"A tf.function of about {TARGET_OPS:,} ops")
+    loops = {"no profiler": untraced, "the bare profiler": bare, "StepTracer": ours}
+    results = interleave({name: functools.partial(period_ms, loops[name]) for name in loops}, rounds)
+    for name in loops:
+        row(f"{PERIOD} steps: {name}", f"{median(results, itemgetter(name)):.0f} ms")
+    ratio = median(results, lambda ms: ms["StepTracer"] / ms["the bare profiler"])
+    row("StepTracer / the bare profiler", f"{ratio:.2f}", "<= 1.25", ratio <= 1.25)
 
 
 def traced_job(job: Job, ops: int, rounds: int) -> None:
@@ -172,8 +207,10 @@ def main() -> None:
     parser.add_argument("--traces", type=int, default=1000, help="length of the long job; 0 skips it")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    tf.disable_eager_execution()
     print(f"TensorFlow {tf.__version__}, {os.cpu_count()} cores")
+    if not tf.__version__.startswith("1.") and TARGET_OPS in arguments.ops:
+        traced_function(arguments.rounds)
+    tf.disable_eager_execution()
     untraced_step(OPS_PER_LAYER, 200, 1.20, arguments.rounds)
     untraced_step(TEN_MS_OPS, 5, 1.01, arguments.rounds)
     if not tf.__version__.startswith("1."):

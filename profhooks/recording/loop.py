@@ -152,9 +152,9 @@ class Loop:
         self._recorder.cancel_trace()
         train_op.scheduler.retry()
 
-    def report_out_of_memory(self, message: str, graph: GraphInfo | None) -> None:
+    def report_out_of_memory(self, message: str, graph: GraphInfo | None, interface: str = "session") -> None:
         step = self.counter.read(self.counter.runs - 1) if self.counter.runs else None
-        self._recorder.report_out_of_memory(OutOfMemory(message, step, self._task.name, graph))
+        self._recorder.report_out_of_memory(OutOfMemory(message, step, self._task.name, graph, interface))
 
     def finish(self, explain: bool = True) -> None:
         """Waits for the loop's traces and flushes the sinks. With `explain`, says why if there were none."""

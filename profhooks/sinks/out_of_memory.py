@@ -3,7 +3,7 @@ from __future__ import annotations
 from profhooks import files
 from profhooks.analysis.memory.analysis import analyze_memory
 from profhooks.log import logger
-from profhooks.render.text.oom import failing_op, oom_report
+from profhooks.render.text.oom import oom_report
 from profhooks.storage.store import file_stem
 from profhooks.trace.records import OutOfMemory, TrainingEnded
 from profhooks.trace.trace import Trace
@@ -27,8 +27,7 @@ class OutOfMemorySink:
         self._failures += 1
         if self._failures > _MOST_REPORTS:
             return
-        source = record.graph.source_of(failing_op(record.message) or "") if record.graph else None
-        text = oom_report(record.message, record.step, source, analyze_memory(self._latest) if self._latest else None)
+        text = oom_report(record, analyze_memory(self._latest) if self._latest else None)
         if self._output_dir:
             path = files.write_new(self._output_dir, file_stem("oom", record.step, record.task), ".txt", text.encode())
             logger.warning("Out of memory. The evidence is in %s", path)

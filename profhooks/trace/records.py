@@ -31,6 +31,7 @@ class OutOfMemory(NamedTuple):
     step: int | None
     task: str | None
     graph: GraphInfo | None
+    interface: str  # "session", "function" or "keras".
 
 
 class TrainingEnded:

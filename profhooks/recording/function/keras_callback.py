@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import TYPE_CHECKING, Iterable, Iterator
+import threading
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator
 
 import tensorflow as tf
 
@@ -24,14 +25,16 @@ class _Callback(tf.keras.callbacks.Callback):
         super().__init__()
         self._recorder = recorder
         tf_internals.accept_tensor_logs(self)
-        self._timed = contextlib.ExitStack()
+        self._patches = contextlib.ExitStack()
+        self._batch_thread_id: int | None = None  # Set while a batch is under way.
         self._loops: dict[str, FunctionTracer] = {}
         self._first_steps = {"train": 0, "test": 0, "predict": 0}
         self._batches = dict(self._first_steps)
         self._batches_done = dict(self._first_steps)
 
     def end_loops(self, failure: BaseException | None = None) -> None:
-        self._timed.close()
+        self._batch_thread_id = None
+        self._patches.close()
         for mode in reversed(list(self._loops)):
             if failure is not None:
                 self._loops[mode].end(failure=failure)
@@ -46,6 +49,8 @@ class _Callback(tf.keras.callbacks.Callback):
             # Validation inside `fit` is one loop, counted on from epoch to epoch.
             self._first_steps[mode] += self._batches_done[mode]
         else:
+            if not self._loops and tf_internals.can_watch_tracing():
+                self._patches.callback(tf_internals.patch_graph_calls(self._call).undo)
             self._first_steps[mode] = 0
             self._loops[mode] = FunctionTracer(
                 self._recorder,
@@ -60,9 +65,18 @@ class _Callback(tf.keras.callbacks.Callback):
                 self._time_callbacks(self._loops[mode].timing)
         self._batches_done[mode] = 0
 
+    def _call(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        """Keras tells callbacks of no error, so a lack of memory is seen as it leaves the batch's function."""
+        try:
+            return call(*arguments, **keywords)
+        except tf.errors.ResourceExhaustedError as error:
+            if threading.get_ident() == self._batch_thread_id:
+                self.end_loops(error)
+            raise
+
     def _time_callbacks(self, timing: FunctionTiming) -> None:
         try:
-            self._timed.enter_context(_timed_callbacks(timing))
+            self._patches.enter_context(_timed_callbacks(timing))
         except Exception as error:
             self._recorder.warn_once.fault(error, "so callbacks are not timed")
 
@@ -73,10 +87,12 @@ class _Callback(tf.keras.callbacks.Callback):
     def _begin_batch(self, mode: str, batch: int) -> None:
         if mode in self._loops:
             self._batches[mode] = int(batch)
+            self._batch_thread_id = threading.get_ident()
             self._loops[mode].begin()
 
     def _end_batch(self, mode: str, batch: int) -> None:
         if mode in self._loops:
+            self._batch_thread_id = None
             self._batches_done[mode] = int(batch) + 1
             # With steps_per_execution, Keras gives the first batch at the start and the last at the end.
             self._loops[mode].end(steps=max(1, int(batch) - self._batches[mode] + 1))

@@ -15,7 +15,7 @@ from profhooks.recording.function import retraces
 from profhooks.recording.process import clock
 
 # At lower levels an op is left out once it has proved cheap, so ops vanish as training goes on.
-_EVERY_OP_LEVEL = 3
+EVERY_OP_LEVEL = 3
 # Left in a profile by a function that was traced, or compiled by XLA, during it.
 _COLD_MARK = re.compile(rb"traced-(?:nonXla|xla)|HLO passes|Compiler::(?:Compile|RunBackend)")
 
@@ -51,7 +51,7 @@ class Profiler:
         _wait_for_gpus()  # The profiler cannot see kernels that are already queued, so their time would read as idle.
         self._folder = tempfile.mkdtemp(prefix="profhooks-")
         try:
-            self._stop: Callable[[bool], None] | None = tf_internals.start_profiler(self._folder, _EVERY_OP_LEVEL)
+            self._stop: Callable[[bool], None] | None = tf_internals.start_profiler(self._folder, EVERY_OP_LEVEL)
         except BaseException:
             self._remove_folder()
             raise

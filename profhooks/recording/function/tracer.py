@@ -111,7 +111,7 @@ class FunctionTracer:
                 self._is_cold = False
                 self.timing.note_step(steps, self._loop.counter.first_step, profile)
             elif isinstance(failure, tf.errors.ResourceExhaustedError):
-                self._loop.report_out_of_memory(failure.message, None)
+                self._loop.report_out_of_memory(failure.message, None, self.timing.origin.interface)
         except Exception as error:
             self._switch_off(error)
 

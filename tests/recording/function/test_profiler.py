@@ -35,7 +35,7 @@ def test_cheap_ops_are_there_at_any_step(warnings_logged):
 
 
 def test_a_refused_level_is_reported(monkeypatch, tmp_path, warnings_logged):
-    monkeypatch.setattr(profiler, "_EVERY_OP_LEVEL", 2)
+    monkeypatch.setattr(profiler, "EVERY_OP_LEVEL", 2)
     for trace in cheap_ops_traced([1], output_dir=tmp_path) + profhooks.load(tmp_path):
         assert sum("Ops are missing" in text for text in profhooks.analyze_time(trace).warnings) == 1
     assert sum("Ops are missing" in text for text in warnings_logged()) == 1

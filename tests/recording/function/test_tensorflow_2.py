@@ -1,3 +1,4 @@
+import re
 import time
 
 import numpy as np
@@ -136,3 +137,15 @@ def test_keras(steps_per_execution, expected, warnings_logged):
     # The second fit() starts at step 12, and its first batch is cold.
     assert by_mode == {"train": [step for step in expected if step != 12], "test": others, "predict": others}
     assert "MatMul" in str(profhooks.analyze_time(traces[0]).by_type) and warnings_logged() == []
+
+
+def test_running_out_of_memory_in_fit_writes_a_report(tmp_path):
+    results = support.scenario(
+        "keras_out_of_memory.py", tmp_path, env={**support.BFC, "TF_CPU_BFC_MEM_LIMIT_IN_MB": "64"}
+    )
+    assert {name: list(reports) for name, reports in results.items()} == {"untraced": ["3"], "traced": ["3"]}
+    for report in (text for reports in results.values() for text in reports.values()):
+        ours = report.partition("TensorFlow's message")[0]
+        assert re.search(r"Failing op: \S*huge\S*, made at \S*keras_out_of_memory.py:14\n", ours), ours
+        assert "[5000, 100000]" in ours and "batch_size" in ours and "TraceHook" not in ours
+        assert "Last traced peak, before the failure" in ours
