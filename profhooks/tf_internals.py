@@ -250,6 +250,13 @@ def accept_tensor_logs(callback: Any) -> None:
     callback._supports_tf_logs = True
 
 
+def patch_layer_making(layer_class: type, around: Callable[..., Any]) -> Patch:
+    """`Layer.__init__` calls this once. Keras reads the signature of `__init__` itself, so that is left alone."""
+    return Patch(
+        layer_class, "_init_set_name" if hasattr(layer_class, "_init_set_name") else "_initialize_tracker", around
+    )
+
+
 def calling_callbacks() -> list[Any]:
     """The list of callbacks that Keras is calling on this thread."""
     owner = _calling_object(("callbacks.py", "callback_list.py"), "callbacks")

@@ -153,8 +153,8 @@ def require_trace(value: Any) -> Trace:
 def _decode(trace: Trace) -> Table:
     if trace.source is None:
         return decode(trace.serialized())
-    graph = trace.graph_info
-    return with_edges(trace.source.table(), graph) if graph and graph.functions else trace.source.table()
+    table, graph = trace.source.table(), trace.graph_info
+    return with_edges(table, graph) if graph and graph.functions else table
 
 
 def _encode(trace: Trace) -> bytes:

@@ -108,10 +108,14 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 
 def _trace_gradients_back(sources: dict[str, str]) -> None:
-    """All gradients are made by one call. Each is named after its forward op, whose line says more."""
+    """All gradients are made by one call. Each is named after its forward op or scope, whose line says more."""
+    lines_in: dict[str, set[str]] = {}
+    for name, line in sources.items():
+        lines_in.setdefault(name.rpartition("/")[0], set()).add(line)
+    lines = {**{scope: min(found) for scope, found in lines_in.items() if len(found) == 1}, **sources}
     for name in sources:
-        scope, is_gradient, forward = name.partition(_GRADIENT_SCOPE)
-        while is_gradient and forward and scope + forward not in sources:
+        scope, _, forward = name.partition(_GRADIENT_SCOPE)
+        while forward and scope + forward not in lines:
             forward = forward.rpartition("/")[0]
         if forward:
-            sources[name] = sources[scope + forward]
+            sources[name] = lines[scope + forward]

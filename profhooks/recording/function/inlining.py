@@ -6,6 +6,7 @@ import re
 from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 from profhooks import tf_internals
+from profhooks.recording.function.layer_lines import layer_lines
 from profhooks.trace.graph import CALL_OUTPUTS, users_source
 
 _LOOPS = frozenset({"While", "StatelessWhile"})
@@ -21,6 +22,7 @@ _CASES = frozenset({"Case", "StatelessCase"})
 class _Function(NamedTuple):
     nodes: Any  # NodeDefs, with shapes.
     sources: dict[str, str]
+    layer_lines: dict[str, str | None]
     arguments: list[str]
     results: list[str]
     effects: list[str]  # The ops that must run although no result needs them.
@@ -40,9 +42,17 @@ class Inliner:
 
     def add(self, graph: Any, scope: str, passed: Mapping[int, str]) -> None:
         """For a function that Python called. The arguments that are not in `passed` stay placeholders."""
-        self._add(graph, scope, len(scope), {position: [name] for position, name in passed.items()}, [])
+        self._add(graph, scope, len(scope), {position: [name] for position, name in passed.items()}, [], None)
 
-    def _add(self, graph: Any, scope: str, root: int, passed: Mapping[int, list[str]], after: list[str]) -> None:
+    def _add(
+        self,
+        graph: Any,
+        scope: str,
+        root: int,
+        passed: Mapping[int, list[str]],
+        after: list[str],
+        outer_line: str | None,
+    ) -> None:
         function = self._read(graph)
         rename = _renamer(function, scope)
         positions = {name: position for position, name in enumerate(function.arguments)}
@@ -56,16 +66,18 @@ class Inliner:
             if original.name in positions and len(scope) == root:
                 aliases.add(re.sub(r"[^a-z0-9]", "_", original.name.lower()))  # The name of its `_Arg`.
             node.experimental_debug_info.original_node_names[:] = sorted(aliases)
-            if original.name in function.sources:
-                self.sources[node.name] = function.sources[original.name]
+            layer_line = function.layer_lines.get(original.name, outer_line)
+            source = layer_line or function.sources.get(original.name)
+            if source:
+                self.sources[node.name] = source
             given = passed.get(positions.get(original.name, -1))
             if given:
                 node.op = "Identity" if len(given) == 1 else "Merge"
                 node.input.extend(given + after)
             elif _callees(node):
-                self._add_call(graph, node, root)
+                self._add_call(graph, node, root, layer_line)
 
-    def _add_call(self, graph: Any, call: Any, root: int) -> None:
+    def _add_call(self, graph: Any, call: Any, root: int, layer_line: str | None) -> None:
         data = [name for name in call.input if not name.startswith("^")]
         after = list(call.input[len(data) :])
         callees = [(tf_internals.function_graph(graph, name), f"{call.name}/{scope}") for name, scope in _callees(call)]
@@ -82,7 +94,7 @@ class Inliner:
         else:  # The first input chooses the branch.
             passed, after = [[name] for name in data[1:]], [*after, "^" + data[0].partition(":")[0]]
         for callee, scope in callees:
-            self._add(callee, scope, root, dict(enumerate(passed)), after)
+            self._add(callee, scope, root, dict(enumerate(passed)), after, layer_line)
 
         outputs = self._graph_def.node.add(name=call.name + CALL_OUTPUTS, op="IdentityN")
         for slot, choices in enumerate(zip(*results)):
@@ -99,6 +111,7 @@ class Inliner:
             self._functions[graph] = _Function(
                 graph.as_graph_def(add_shapes=True).node,
                 {name: source for name, source in sources if source},
+                layer_lines(graph),
                 [tensor.op.name for tensor in graph.inputs],
                 [tensor.name for tensor in graph.outputs],
                 sorted(op.name for op in graph.control_outputs),

@@ -147,5 +147,5 @@ def test_running_out_of_memory_in_fit_writes_a_report(tmp_path):
     for report in (text for reports in results.values() for text in reports.values()):
         ours = report.partition("TensorFlow's message")[0]
         assert re.search(r"Failing op: \S*huge\S*, made at \S*keras_out_of_memory.py:14\n", ours), ours
-        assert "[5000, 100000]" in ours and "batch_size" in ours and "TraceHook" not in ours
+        assert "2000000000 bytes" in ours and "batch_size" in ours and "TraceHook" not in ours
         assert "Last traced peak, before the failure" in ours
