@@ -7,9 +7,9 @@ from typing import Callable, Iterator
 from profhooks.analysis import names
 from profhooks.analysis.findings import chores, host, rebuilding
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
+from profhooks.analysis.findings.input import waits_steadily_for_input
 from profhooks.analysis.findings.ledger import Cause, Ledger, chief, named
 from profhooks.analysis.findings.rules import Facts, rule
-from profhooks.analysis.findings.step import waits_steadily_for_input
 from profhooks.analysis.job.account import job_label, loop_steps, total_us
 from profhooks.analysis.job.matching import Job
 from profhooks.trace.job_log import HOOK, PROFILER, PYTHON, STEPS

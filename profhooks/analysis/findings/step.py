@@ -11,7 +11,6 @@ from profhooks.analysis.time.symptoms import TINY_OP_US, Symptoms
 from profhooks.trace.job_log import SUMMARY
 from profhooks.units import format_bytes, format_us
 
-_LEAST_INPUT_SHARE = 0.2
 _LEAST_SHARE_OF_LOOP = 0.5  # Below it, tuning the step's own ops is not what the job needs.
 
 
@@ -70,25 +69,6 @@ def _losses(facts: Facts, lost_us: Callable[[Symptoms], int], least_share: float
             if share >= least_share and lost_us(step) >= LEAST_LOSS_US:
                 share_of_loop = job.share_of_loop(step) if job else 1
                 yield _Loss(step, index, lost_us(step), label if len(train_ops) > 1 else None, job, share_of_loop)
-
-
-def waits_steadily_for_input(job: Job) -> bool:
-    share = job.median(lambda step: step.input_wait.duration_us / step.wall_us)
-    return share >= _LEAST_INPUT_SHARE and job.median(lambda step: step.input_wait.duration_us) >= LEAST_LOSS_US
-
-
-@rule
-def input_bound(facts: Facts) -> Iterator[Diagnosis]:
-    for loss in _losses(facts, lambda step: step.input_wait.duration_us, _LEAST_INPUT_SHARE):
-        ops, log = loss.step.input_wait.ops, loss.job.log if loss.job else None
-        if log and log.loop_us and log.stalls.op in ops:
-            loss = loss._replace(stalls_share=log.stalls.total_us / log.loop_us)
-        yield loss.explained(
-            "input_bound",
-            f"{loss.amount} is spent waiting on the input pipeline, in {', '.join(ops)}.",
-            "Add prefetch() and num_parallel_calls to the dataset, or more threads to the queue; cache decoded data.",
-            ops,
-        )
 
 
 @rule
