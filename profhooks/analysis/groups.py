@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Hashable, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
 from profhooks.analysis import names
+from profhooks.analysis.models import model_numbers
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.analysis import StepTime
+from profhooks.trace.graph import GraphInfo
 
 
 class Spread(NamedTuple):
@@ -31,7 +33,7 @@ class TypicalTime(NamedTuple):
 
 @dataclass(frozen=True)
 class Group:
-    """The traces of one train op on one worker. Those of runs with occasional work are a group apart."""
+    """The traces of one train op of one model on one worker. Those of runs with occasional work are a group apart."""
 
     label: str
     fetches: tuple[str, ...]
@@ -53,14 +55,19 @@ def spread_of(values: Sequence[float]) -> Spread:
     return Spread(*(float(value) for value in np.percentile(values, [50, 25, 75, 0, 100])))
 
 
-def groups_of(analyses: Sequence[StepTime]) -> tuple[Group, ...]:
+def groups_of(analyses: Sequence[StepTime], graphs: Sequence[GraphInfo | None]) -> tuple[Group, ...]:
     """The train op that takes the most time comes first, and occasional work last."""
     members: dict[Hashable, list[int]] = defaultdict(list)
     for index, analysis in enumerate(analyses):
         # Traces saved by other tools do not name their fetches, so they are told apart by their update ops.
         updates = () if analysis.fetches else frozenset(op.name for op in analysis.ops if names.is_update_type(op.type))
         members[analysis.fetches, updates, analysis.occasional_fetches, analysis.task].append(index)
-    groups = [_group(analyses, indexes) for indexes in members.values()]
+    groups = []
+    for indexes in members.values():
+        numbers = model_numbers([graphs[index] for index in indexes], analyses[indexes[0]].fetches)
+        for model in range(max(numbers) + 1):
+            group = _group(analyses, [index for index, number in zip(indexes, numbers) if number == model])
+            groups.append(replace(group, label=f"{group.label} (model {model + 1})") if any(numbers) else group)
     # A train op's workers stay together, in their order.
     spent_us: dict[tuple[str, ...], float] = defaultdict(float)
     for group in groups:

@@ -32,12 +32,13 @@ class Overview:
 
 
 def overview_of(traces: Iterable[Trace], logs: Sequence[JobLog] = ()) -> Overview:
-    times, peaks, samples = [], [], []
+    times, peaks, samples, graphs = [], [], [], []
     for trace in traces:
         times.append(measure_time(trace))
         peaks.append(allocator_peaks(trace))
         samples += samples_of(trace)
-    groups = groups_of(times)
+        graphs.append(trace.graph_info)
+    groups = groups_of(times, graphs)
     symptoms = [time.symptoms for time in times]
     facts = Facts(symptoms, groups, samples, jobs_of(logs, symptoms))
     return Overview(tuple(times), tuple(peaks), groups, diagnose(facts), tuple(map(account_of, logs)))

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     (old, old_logs), (new, new_logs) = map(common.read_with_logs, (arguments.old, arguments.new))
     limits = arguments.max_time_increase, arguments.max_memory_increase
-    diff = diff_of(common.one_at_a_time(old), common.one_at_a_time(new), old_logs, new_logs, *limits)
+    diff = diff_of(old, new, old_logs, new_logs, *limits, in_turn=common.one_at_a_time)
     if arguments.html:
         common.require_other_file(arguments.html, arguments.old, arguments.new)
         files.write(arguments.html, diff_page(diff).encode())

@@ -69,8 +69,12 @@ class GraphInfo:
     def nodes(self) -> dict[str, Any]:
         """The `NodeDef`s by name."""
         if self._nodes is None:
-            self._nodes = {node.name: node for node in graph_pb2.GraphDef.FromString(self.read_graph_def()).node}
+            self._nodes = self.read_nodes()
         return self._nodes
+
+    def read_nodes(self) -> dict[str, Any]:
+        """The same, without keeping them."""
+        return {node.name: node for node in graph_pb2.GraphDef.FromString(self.read_graph_def()).node}
 
     def nodes_run_as(self, name: str) -> list[str]:
         """The nodes that a row of this name may be. Functions that are not inlined can have names in common."""

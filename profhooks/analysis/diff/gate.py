@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterable, NamedTuple, Sequence
+from typing import Callable, Iterable, NamedTuple, Sequence
 
 from profhooks.analysis.diff.change import INCREASE, LEAST_TRACES, TOO_FEW, TOO_FEW_STEPS, UNKNOWN, Change
 from profhooks.analysis.diff.jobs import BLOCKS, JobDiff, PartShift, compare_jobs, latest_by_task, train_op_name
 from profhooks.analysis.diff.traces import GroupDiff, TracesDiff, compare_traces
+from profhooks.analysis.models import latest_traces
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
-from profhooks.units import format_us
+from profhooks.units import format_us, plural
 
 PASSED, FAILED, NOTHING_TO_COMPARE = "passed", "failed", "nothing to compare"
 
@@ -37,16 +38,22 @@ class _Figure(NamedTuple):
 
 
 def diff_of(
-    old: Iterable[Trace],
-    new: Iterable[Trace],
+    old: Sequence[Trace],
+    new: Sequence[Trace],
     old_logs: Sequence[JobLog] = (),
     new_logs: Sequence[JobLog] = (),
     max_time_pct: float | None = None,
     max_memory_pct: float | None = None,
+    in_turn: Callable[[Sequence[Trace]], Iterable[Trace]] = iter,
 ) -> Diff:
-    traces = compare_traces(old, new)
+    """`in_turn` hands out a side's traces, and may free each after use."""
+    latest = latest_traces(old, old_logs), latest_traces(new, new_logs)
+    traces = compare_traces(*map(in_turn, latest))
     jobs, notes = _compare_logs(old_logs, new_logs, traces)
     notes += traces.notes
+    for side, given, used in zip(("OLD", "NEW"), (old, new), latest):
+        if len(used) < len(given):
+            notes.append(f"{side} holds {plural(len(given) - len(used), 'trace')} of earlier jobs or models, left out.")
 
     times = [_Figure(job.task or "The job", job.step_us, job.chief_part) for job in jobs]
     is_time_from_logs = any(figure.change.is_judged for figure in times)

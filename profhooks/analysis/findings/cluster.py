@@ -12,6 +12,7 @@ from profhooks.analysis.job.matching import job_that_took
 from profhooks.units import format_us
 
 _STRAGGLER_RATIO = 1.5
+_LEAST_TRACES, _RATIO_FOR_FEW = 3, 3
 
 
 @rule
@@ -23,6 +24,8 @@ def straggler(facts: Facts) -> Iterator[Diagnosis]:
         own_us, *peers_us = _step_times_us([group, *peers])
         peer_us = statistics.median(peers_us)
         if own_us < _STRAGGLER_RATIO * peer_us or own_us - peer_us < LEAST_LOSS_US or not peer_us:
+            continue
+        if not _is_beyond_noise(group, peers):
             continue
         message = (
             f"{group.task} is a straggler: its step takes {format_us(own_us)}, "
@@ -39,6 +42,16 @@ def straggler(facts: Facts) -> Iterator[Diagnosis]:
         source = trace.sources.get(op) if ops else None
         finding = Finding("straggler", message, advice, ops, trace.step, group.task, source=source, saving_share=share)
         yield Diagnosis(finding, View.ALL_STEPS, group.typical, job.log.id if job else None)
+
+
+def _is_beyond_noise(group: Group, peers: list[Group]) -> bool:
+    """Equal workers on shared machines have slow spells of their own, so the traced steps must show it throughout."""
+    own = group.wall_us
+    if min(len(each.members) for each in [group, *peers]) < _LEAST_TRACES:
+        return own.median >= _RATIO_FOR_FEW * statistics.median(peer.wall_us.median for peer in peers)
+    return own.lower_quartile > statistics.median(peer.wall_us.upper_quartile for peer in peers) and (
+        own.lowest >= _STRAGGLER_RATIO * statistics.median(peer.wall_us.lowest for peer in peers)
+    )
 
 
 def _step_times_us(groups: list[Group]) -> list[float]:

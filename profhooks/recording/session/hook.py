@@ -71,7 +71,9 @@ class Attachment:
             return None
         options = copy.deepcopy(run.added_options)
         # The run is not ours to make, so the profiler can be checked but not held.
-        if options is not None and trace_level.claim_profiler(options, None, self.observer.warn_once):
+        if options is not None and trace_level.claim_profiler(
+            options, None, self.observer.warn_once, self.observer.is_remote
+        ):
             trace_level.release_profiler()
         run.start_secs = clock()
         self._under_way[threading.get_ident()] = run, after_run

@@ -47,6 +47,8 @@ AfterRun = Callable[[Run], None]
 class Observer:
     """Follows one session. An error of its own switches it off, and never reaches training."""
 
+    is_remote = False
+
     def __init__(self, warn_once: WarnOnce) -> None:
         self.warn_once = warn_once
         self.is_on = True
@@ -102,7 +104,9 @@ def observed_run(observer: Observer, session_run: Callable[..., Any], run: Run, 
                 if run.added_options.trace_level:
                     is_raw = tf_internals.only_parses_metadata(session_run)
                     own_metadata = _RawMetadata() if is_raw else tf.compat.v1.RunMetadata()
-                    holds_profiler = trace_level.claim_profiler(used_options, options, observer.warn_once)
+                    holds_profiler = trace_level.claim_profiler(
+                        used_options, options, observer.warn_once, observer.is_remote
+                    )
     except Exception as error:
         observer.switch_off(error)
         after_run = None

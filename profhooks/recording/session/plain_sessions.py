@@ -16,7 +16,7 @@ from profhooks.recording.session.all_sessions import AllSessions
 from profhooks.recording.session.global_step import GlobalStep
 from profhooks.recording.session.hook import SessionHook
 from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
-from profhooks.recording.session.trace_level import safe_trace_level
+from profhooks.recording.session.trace_level import is_remote, safe_trace_level
 from profhooks.trace.trace import RunInfo, Trace
 
 
@@ -62,6 +62,7 @@ class _Capture(Observer):
         self._global_step = GlobalStep(session)
         self._traces = traces
         self._runs = 0
+        self.is_remote = is_remote(session)
         self._options = RunOptions(trace_level=safe_trace_level(TRACE_LEVELS["FULL_TRACE"], session, warn_once))
 
     def before_run(self, run: Run) -> AfterRun:

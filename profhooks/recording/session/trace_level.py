@@ -18,10 +18,11 @@ _SOFTWARE = TRACE_LEVELS["SOFTWARE_TRACE"]
 _profiler = threading.Lock()  # Held during a run that we trace with it.
 
 
-def claim_profiler(options: Any, callers_options: Any, warn_once: WarnOnce) -> bool:
+def claim_profiler(options: Any, callers_options: Any, warn_once: WarnOnce, is_remote: bool) -> bool:
     """Lowers `options` if they need the process's one profiler and it is taken. If True, `release_profiler` later.
 
-    TensorFlow would make such a run and then fail it, with its results lost.
+    TensorFlow would make such a run and then fail it, with its results lost. A gRPC worker does not, and reports
+    nothing below FULL_TRACE.
     """
     if options.trace_level <= _SOFTWARE or getattr(callers_options, "trace_level", 0) > _SOFTWARE:
         return False
@@ -32,24 +33,30 @@ def claim_profiler(options: Any, callers_options: Any, warn_once: WarnOnce) -> b
         finally:
             if not is_free:
                 _profiler.release()
-        if not is_free:
+        if not (is_free or is_remote):
             message = "While another profiler is running, traces use SOFTWARE_TRACE and have no GPU kernel times."
             warn_once("busy", message)
-    if not is_free:
+    if not (is_free or is_remote):
         options.trace_level = _SOFTWARE
     return is_free
+
+
+def is_remote(session: tf.compat.v1.Session) -> bool:
+    return bool(getattr(session, "sess_str", ""))
 
 
 def release_profiler() -> None:
     _profiler.release()
 
 
-def would_abort(version: str, devices: Callable[[], Iterable[str]], library: Callable[[], str]) -> bool:
-    """Some GPU builds of TensorFlow 1 abort at the first FULL_TRACE if CUPTI is missing.
+def would_abort(
+    version: str, is_cuda_build: bool, devices: Callable[[], Iterable[str]], library: Callable[[], str]
+) -> bool:
+    """Some CUDA builds of TensorFlow 1 abort at the first FULL_TRACE if CUPTI is missing.
 
     TensorFlow 2 logs an error instead, and finds CUPTI in places that a check would miss.
     """
-    if not version.startswith("1.") or not any(map(is_gpu, devices())):
+    if not version.startswith("1.") or not is_cuda_build or not any(map(is_gpu, devices())):
         return False
     try:
         ctypes.CDLL(library())
@@ -64,11 +71,15 @@ def _cupti() -> str:
 
 
 def safe_trace_level(level: int, session: tf.compat.v1.Session, warn_once: WarnOnce) -> int:
-    if level == _SOFTWARE or not would_abort(tf.__version__, lambda: [d.name for d in session.list_devices()], _cupti):
+    def devices() -> list[str]:
+        return [device.name for device in session.list_devices()]
+
+    if level == _SOFTWARE or not would_abort(tf.__version__, tf.test.is_built_with_cuda(), devices, _cupti):
         return level
+    loss = "this gRPC session will give no trace" if is_remote(session) else "GPU kernel times will be unknown"
     warn_once(
         "cupti",
-        f"{_cupti()} cannot be loaded, and this TensorFlow may abort without it. Using SOFTWARE_TRACE, so GPU "
-        "kernel times will be unknown. Add CUDA's extras/CUPTI/lib64 to LD_LIBRARY_PATH.",
+        f"{_cupti()} cannot be loaded, and this TensorFlow may abort without it. Using SOFTWARE_TRACE, so {loss}. "
+        "Add CUDA's extras/CUPTI/lib64 to LD_LIBRARY_PATH.",
     )
     return _SOFTWARE

@@ -20,7 +20,7 @@ from profhooks.recording.session.global_step import GlobalStep
 from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOptions
 from profhooks.recording.session.purpose import Purpose, main_names, purpose_of
 from profhooks.recording.session.timing import SessionTiming, TimedFetches
-from profhooks.recording.session.trace_level import safe_trace_level
+from profhooks.recording.session.trace_level import is_remote, safe_trace_level
 from profhooks.trace.graph import describe_or_warn
 from profhooks.trace.job_log import COLD_RUNS
 from profhooks.trace.trace import Trace
@@ -42,6 +42,7 @@ class _Executor(NamedTuple):
 class SessionTracer(Observer):
     def __init__(self, session: tf.compat.v1.Session, recorder: Recorder, from_first_step: bool = False) -> None:
         super().__init__(recorder.warn_once)
+        self.is_remote = is_remote(session)
         self._session = weakref.ref(session)
         self._graph = session.graph
         self._recorder = recorder

@@ -58,7 +58,10 @@ class Nodes(Details):
 
     def copied_bytes(self, key: int) -> int | None:
         node = self.whole(key)
-        return _output(node.output[0]).requested_bytes if node.output else parse_copy_bytes(node.timeline_label)
+        # A transfer between tasks says "[0B]" where its sender did not measure it.
+        return (
+            _output(node.output[0]).requested_bytes if node.output else parse_copy_bytes(node.timeline_label)
+        ) or None
 
     def whole(self, key: int) -> Any:
         return NodeExecStats.FromString(self._nodes.serialized(key))

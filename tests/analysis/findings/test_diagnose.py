@@ -38,6 +38,18 @@ def test_a_straggler_points_at_its_own_train_op():
     assert ("straggler", "history", 2) in evidence(traces)
 
 
+def test_a_slow_spell_on_one_of_two_equal_workers_is_no_straggler():
+    def worker(index, walls_us):
+        info = [{"fetches": ("train",), "task": f"worker:{index}", "untraced_step_us": us} for us in walls_us]
+        return [
+            synthetic.trace([op("a", 0, us // 2), op("b", us // 2, us // 2)], 1, **i) for us, i in zip(walls_us, info)
+        ]
+
+    steady = worker(0, [4000, 4200, 4400, 6000])
+    assert not overview_of(steady + worker(1, [4100, 9000, 9500, 9900])).findings
+    assert [each.task for each in overview_of(steady + worker(1, [8000, 9000, 9500, 9900])).findings] == ["worker:1"]
+
+
 def test_the_largest_saving_comes_first_and_growth_saves_no_time():
     def leaking(step, task, work_us):
         rows = [op("work", 0, work_us, records=[(1, 2**20)], in_use=(step + 1) * 2**20)]

@@ -17,3 +17,17 @@ def test_two_workers_and_a_parameter_server(tmp_path, command):
     assert "worker:1 is a straggler" in command("summary", tmp_path)[1]
     assert command("chrome", tmp_path, "-o", tmp_path / "all.json")[0] == 0
     assert support.perfetto(tmp_path / "all.json")["errors"] == {}
+
+
+def test_a_grpc_session_is_traced_beside_the_users_profiler(tmp_path):
+    support.needs_tensorflow_2()
+    code = """
+        import subprocess, profhooks, support, tensorflow as tf
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+        server, traces = tf.distribute.Server.create_local_server(), []
+        with tf.profiler.experimental.Profile("theirs"):
+            support.train([profhooks.TraceHook(every_n_steps=2, sinks=[traces.append])], 5, master=server.target)
+        print(support.steps(traces))
+    """
+    result = support.python(support.script(tmp_path, code), prefix=support.isolated("--net"), cwd=tmp_path)
+    assert result.stdout == "[2, 4]\n" and list(tmp_path.glob("theirs/**/*.xplane.pb"))

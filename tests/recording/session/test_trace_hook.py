@@ -251,11 +251,13 @@ def test_bad_arguments_name_the_fix(arguments, fix):
         profhooks.TraceHook(**arguments)
 
 
-def test_missing_cupti_falls_back_only_where_it_would_abort():
+def test_missing_cupti_falls_back_only_where_it_would_abort(monkeypatch):
     gpu, cpu = (lambda: ["/device:GPU:0"]), (lambda: ["/device:CPU:0"])
     missing, present = (lambda: "libno-such-library.so"), (lambda: None)
     cases = [("1.15.5", gpu, missing), ("1.15.5", gpu, present), ("1.15.5", cpu, missing), ("2.15.1", gpu, missing)]
-    assert [trace_level.would_abort(*case) for case in cases] == [True, False, False, False]
+    assert [trace_level.would_abort(version, True, *rest) for version, *rest in cases] == [True, False, False, False]
+    assert not trace_level.would_abort("1.15.5", False, gpu, missing)  # ROCm has no CUPTI.
+    monkeypatch.setattr(trace_level.tf.test, "is_built_with_cuda", lambda: True)
     session = types.SimpleNamespace(list_devices=lambda: [types.SimpleNamespace(name="/device:GPU:0")])
     said = []
     level = trace_level.safe_trace_level(3, session, lambda cause, text: said.append(text))
@@ -263,6 +265,10 @@ def test_missing_cupti_falls_back_only_where_it_would_abort():
 
 
 CLUSTER = {"chief": ["a"], "worker": ["b", "c"], "ps": ["d"]}
+
+
+def sparse(workers, index):
+    return {"TF_CONFIG": json.dumps({"cluster": {"worker": workers}, "task": {"type": "worker", "index": index}})}
 
 
 @pytest.mark.parametrize(
@@ -276,6 +282,12 @@ CLUSTER = {"chief": ["a"], "worker": ["b", "c"], "ps": ["d"]}
         ({"TF_CONFIG": json.dumps({"cluster": CLUSTER, "task": {"type": "evaluator"}})}, ("evaluator:0", False, 0, 1)),
         ({"HOROVOD_RANK": "2", "HOROVOD_SIZE": "4"}, ("rank:2", False, 2, 4)),
         ({"TF_CONFIG": "{}", "OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "2"}, ("rank:0", True, 0, 2)),
+        ({"SLURM_PROCID": "3", "SLURM_NTASKS": "8"}, ("rank:3", False, 3, 8)),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "1"}, (None, True, 0, 1)),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "8", "SLURM_JOB_ID": "7"}, (None, True, 0, 1)),
+        ({"PMIX_RANK": "5", "SLURM_PROCID": "1", "SLURM_NTASKS": "8"}, ("rank:5", False, 5, 8)),
+        (sparse({"0": "a", "7": "b", "12": "c"}, 12), ("worker:12", False, 2, 3)),
+        (sparse({"3": "a"}, 3), ("worker:3", False, 3, 4)),
         ({"TF_CONFIG": "not json"}, (None, True, 0, 1)),
     ],
 )
