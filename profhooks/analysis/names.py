@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from typing import Iterable
 
+from profhooks.trace.gradients import in_gradient_scope
 from profhooks.trace.graph import GraphInfo
 
 FORWARD, BACKWARD, UPDATE, INPUT = "forward", "backward", "update", "input"
@@ -17,7 +18,6 @@ _INPUT_TYPE = re.compile(
 )
 _UPDATE_TYPE = re.compile(r"(Resource)?(Sparse)?Apply")
 _SUMMARY_TYPE = re.compile(r".*Summary(V\d)?")
-_BACKWARD_NAME = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,7 +45,7 @@ def phase_of(name: str, op_type: str) -> str:
         return INPUT
     if is_update_type(op_type) or "/update_" in name:
         return UPDATE
-    return BACKWARD if _BACKWARD_NAME.search(name) else FORWARD
+    return BACKWARD if in_gradient_scope(name) else FORWARD
 
 
 def totals_by_scope(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:

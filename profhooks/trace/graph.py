@@ -25,6 +25,7 @@ CALL_OUTPUTS = "/outputs"
 _INLINED_SCOPE = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+/")
 # The optimiser names a rewritten node after its stage and the node that it replaces.
 _REWRITTEN = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:(?:Leaf|Internal)_\d+_|Add_(?=\D)|Mul_(?=\D))?")
+_ADDED = re.compile(r"^ConstantFolding/|-\d+-(\d+-)?\w+-(LayoutOptimizer|AutoMixedPrecision)$")
 _LARGEST_KEPT_CONSTANT_BYTES = 1024
 
 
@@ -91,6 +92,15 @@ class GraphInfo:
         name = _REWRITTEN.sub("", name)
         found = self._aliases.get(_INLINED_SCOPE.sub(r"/\1/", name))
         return found or self._aliases.get(_INLINED_SCOPE.split(name)[-1], [])
+
+    def nodes_behind(self, name: str) -> list[str]:
+        """The same for any row. Graph optimisation and XLA name their ops after the ones they replace."""
+        found = self.nodes_run_as(name)
+        name = name if found else _ADDED.sub("", _REWRITTEN.sub("", name))
+        while name and not found:
+            found = self.nodes_run_as(name)
+            name = name.rpartition("/")[0]
+        return found
 
     def source_of(self, name: str) -> str | None:
         """The line that made an op. Graph optimisation names its ops after the ones they replace."""

@@ -1,0 +1,195 @@
+"""Which layer an op belongs to. Scopes that hold the whole model are skipped, and repeated blocks fold into one."""
+
+from __future__ import annotations
+
+import re
+import weakref
+from collections import defaultdict
+from typing import Iterable, Mapping, NamedTuple
+
+from profhooks.analysis import names
+from profhooks.analysis.structure import forward_of, structure_of
+from profhooks.trace.gradients import forward_scope, in_gradient_scope
+from profhooks.trace.graph import GraphInfo
+from profhooks.trace.trace import Trace
+
+OPTIMISER, INPUT = "(optimiser)", "(input)"
+
+_COSTLY_TYPE = re.compile(r"MatMul|Conv(\d[Dd]|$)|Einsum|RNN|LSTM|GRU|PyFunc")
+_COPY = re.compile(r"(replica|tower|clone|gpu|device|worker)_?\d+(_\d+)?", re.IGNORECASE)
+_CALL = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|_\d+")
+_BRANCH = re.compile(r"(?<=[^/])/(?:body|then|else|branch\d+|cond(?=/_\d+/))/(?:_\d+/)?")
+# What TensorFlow adds to an op's name for the ops that serve it.
+_HELPER = re.compile(r"^(Func|ConstantFolding)/|/(ReadVariableOp(_\d+)?|_\d+)$")
+_LOOP = re.compile(r"while(_\d+)?")
+_NUMBER = re.compile(r"(\d+)")
+_AUTOMATIC_NUMBER = re.compile(r"_\d+$")
+# Of the model's costly ops: a scope with more than the first share is split, and one with the second is not named.
+_SPLIT_SHARE, _SKIPPED_SHARE = 0.5, 0.8
+
+
+class Place(NamedTuple):
+    layer: str
+    copy: str  # Tells the repeats of the layer apart.
+    inner: tuple[str, ...] = ()  # The op's scopes within the layer.
+
+
+class _Scope:
+    def __init__(self) -> None:
+        self.children: dict[str, _Scope] = {}
+        self.own_costly = 0
+        # These include the scopes inside.
+        self.costly = 0
+        self.weights: dict[str, int | None] = {}
+        self.layer = names.NO_SCOPE
+        self.is_split = False
+
+
+_layers: weakref.WeakKeyDictionary[GraphInfo, Layers] = weakref.WeakKeyDictionary()
+
+
+def place_of(trace: Trace, name: str, phase: str) -> Place:
+    """Of one of the trace's ops. A gradient is in its forward op's layer."""
+    if phase in (names.UPDATE, names.INPUT):
+        return Place(OPTIMISER if phase == names.UPDATE else INPUT, "")
+    graph = trace.graph_info
+    if graph:
+        name = forward_of(name, graph) or next(iter(graph.nodes_behind(name)), name)
+    return trace.once(_layers_of).place(name)
+
+
+def _layers_of(trace: Trace) -> Layers:
+    graph = trace.graph_info
+    if graph is None:
+        types = dict(zip(trace.table.columns.name, trace.table.columns.type))
+        return Layers(types, _costly(types, types), {})
+    if graph not in _layers:
+        _layers[graph] = _layers_in(graph)
+    return _layers[graph]
+
+
+def _costly(ops: Iterable[str], types: Mapping[str, str]) -> set[str]:
+    costly_types = set(filter(_COSTLY_TYPE.search, set(types.values())))
+    return {name for name in ops if types[name] in costly_types}
+
+
+def _layers_in(graph: GraphInfo) -> Layers:
+    structure = structure_of(graph)
+    sizes = {variable.name: variable.elements for variable in graph.variables}
+    forward = [name for name in graph.nodes if name not in structure.phases]
+    # What is only saved, initialised or evaluated says nothing about the model that is trained.
+    model = structure.model.union(structure.forward.values()) or _costly(forward, structure.types)
+    weights = {}
+    for name in model:
+        used = {each: sizes.get(each) for each in map(structure.variable_behind, structure.inputs[name]) if each}
+        if used and not structure.variable_behind(name):
+            weights[name] = used
+    return Layers(forward, _costly(model, structure.types) | weights.keys(), weights)
+
+
+def scopes_of(name: str) -> tuple[str, list[str]]:
+    """The tower or replica that an op is in, and its other scopes, without those of calls and gradients."""
+    path = _HELPER.sub("", name).rpartition("/")[0]
+    if in_gradient_scope(name):
+        path = forward_scope(name)
+    parts: list[str] = []
+    for piece in _BRANCH.split(path + "/"):
+        inner = [part for part in piece.split("/") if part and not _CALL.fullmatch(part)]
+        # The ops of a loop or a branch repeat the scopes around it.
+        shared = next((count for count in range(len(parts), 0, -1) if parts[-count:] == inner[:count]), 0)
+        parts += inner[shared:]
+    return "/".join(filter(_COPY.fullmatch, parts)), [part for part in parts if not _COPY.fullmatch(part)]
+
+
+class Layers:
+    """Follows from what the ops are, and not from their times, so that all traces of a model have the same rows."""
+
+    def __init__(
+        self,
+        ops: Iterable[str],
+        costly: set[str],
+        weights: Mapping[str, Mapping[str, int | None]],
+    ) -> None:
+        self._root = _Scope()
+        self._places: dict[str, Place] = {}
+        seen = set()
+        ops = list(ops)
+        self._compares_weights = bool(weights)
+        costly = costly or set(ops)
+        for name in ops:
+            scope = name.rpartition("/")[0]
+            if name in costly or scope not in seen:
+                seen.add(scope)
+                self._add(scopes_of(name)[1], name in costly, weights.get(name, {}))
+        self._split(self._root, "", set())
+
+    def place(self, name: str) -> Place:
+        key = name if in_gradient_scope(name) else _HELPER.sub("", name).rpartition("/")[0]
+        if key not in self._places:
+            self._places[key] = self._place(name)
+        return self._places[key]
+
+    def _place(self, name: str) -> Place:
+        copy, parts = scopes_of(name)
+        scope, depth = self._root, 0
+        while scope.is_split and depth < len(parts):
+            if parts[depth] not in scope.children:  # The graph does not have it.
+                return Place(parts[depth], copy, tuple(parts[depth + 1 :]))
+            scope, depth = scope.children[parts[depth]], depth + 1
+        if scope is self._root and copy:
+            return Place(folded_name([copy, _NUMBER.sub("", copy)]), copy)
+        return Place(scope.layer, "/".join([copy, *parts[:depth]]), tuple(parts[depth:]))
+
+    def _add(self, parts: list[str], is_costly: bool, weights: Mapping[str, int | None]) -> None:
+        scope = self._root
+        scope.costly += is_costly
+        for part in parts:
+            if part not in scope.children:
+                scope.children[part] = _Scope()
+            scope = scope.children[part]
+            scope.costly += is_costly
+            scope.weights.update(weights)
+        scope.own_costly += is_costly
+
+    def _split(self, scope: _Scope, prefix: str, taken: set[str]) -> None:
+        scope.is_split = True
+        alike = defaultdict(list)
+        for part, child in scope.children.items():
+            # Layers that differ in size differ in cost, whatever they are called.
+            make = (child.costly, *sorted(filter(None, child.weights.values()))) if self._compares_weights else ()
+            alike[pattern_of(part), make].append(part)
+        to_split = None
+        for parts in alike.values():
+            label = folded_name(parts)
+            if prefix + label in taken and scope.children[parts[0]].costly:
+                label = f"{parts[0]}..{parts[-1]}" if len(parts) > 1 else f"{scope.layer}/{label}"
+            for part in parts:
+                scope.children[part].layer = prefix + label
+                if scope.children[part].costly:
+                    taken.add(prefix + label)
+            if len(parts) == 1 and self._holds_the_model(scope.children[parts[0]]):
+                to_split = scope.children[parts[0]]
+        if to_split:
+            is_skipped = to_split.costly >= _SKIPPED_SHARE * self._root.costly
+            self._split(to_split, prefix if is_skipped else to_split.layer + "/", taken)
+
+    def _holds_the_model(self, scope: _Scope) -> bool:
+        """A recurrent layer, or one that does the work itself, is a layer however large it is."""
+        in_loops = sum(child.costly for part, child in scope.children.items() if _LOOP.fullmatch(part))
+        is_layer = 3 * scope.own_costly >= scope.costly or in_loops > _SKIPPED_SHARE * scope.costly
+        return scope.costly > _SPLIT_SHARE * self._root.costly and not is_layer
+
+
+def pattern_of(name: str) -> str:
+    """What the repeats of a block have in common. TensorFlow leaves the first of them without a number."""
+    return _NUMBER.sub("#", _AUTOMATIC_NUMBER.sub("", name))
+
+
+def folded_name(members: list[str]) -> str:
+    """One name for all, with a star for each number that differs."""
+    pieces = [_NUMBER.split(member) for member in members]
+    longest = max(pieces, key=len)
+    return "".join(
+        "*" if position % 2 and any(each[position : position + 1] != [piece] for each in pieces) else piece
+        for position, piece in enumerate(longest)
+    )

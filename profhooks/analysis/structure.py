@@ -1,0 +1,187 @@
+"""Each node's part in training, from the graph's edges. It takes linear time, once for each graph."""
+
+from __future__ import annotations
+
+import re
+import weakref
+from collections import defaultdict
+from typing import Container, Iterable, Mapping
+
+from profhooks.analysis import names
+from profhooks.trace.gradients import forward_in_own_scope, forward_names, in_gradient_scope
+from profhooks.trace.graph import VARIABLE_TYPES, GraphInfo
+
+_WRITE_TYPE = re.compile(r"Assign|(Resource)?Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)|(Resource)?(Sparse)?Apply")
+_CALL_TYPES = frozenset({"StatefulPartitionedCall", "If", "Case"})
+# These hand on a variable, or its value, from their first input.
+_HANDING_ON = frozenset({"Identity", "ReadVariableOp", "Enter", "RefEnter", "Switch", "RefSwitch", "Merge"})
+_NOT_COMPUTING = _HANDING_ON | VARIABLE_TYPES | {"Const", "Placeholder"}
+
+_structures: weakref.WeakKeyDictionary[GraphInfo, Structure] = weakref.WeakKeyDictionary()
+
+
+def structure_of(graph: GraphInfo) -> Structure:
+    if graph not in _structures:
+        _structures[graph] = Structure(graph)
+    return _structures[graph]
+
+
+def phase_of(name: str, op_type: str, graph: GraphInfo | None) -> str:
+    """Of a trace's op. Its name and type decide if the graph is unknown, or has no such node."""
+    by_name = names.phase_of(name, op_type)
+    nodes = graph.nodes_behind(name) if graph and by_name != names.INPUT else ()
+    if not graph or not nodes or names.is_update_type(op_type):
+        return by_name
+    return structure_of(graph).phases.get(nodes[0], names.FORWARD)
+
+
+def source_of(name: str, graph: GraphInfo | None) -> str | None:
+    """The line that made a trace's op, or for a gradient its forward op."""
+    return graph.source_of(forward_of(name, graph) or name) or graph.source_of(name) if graph else None
+
+
+def forward_of(name: str, graph: GraphInfo) -> str | None:
+    """The forward node of a trace's op, if that is a gradient."""
+    nodes = graph.nodes_behind(name)
+    return structure_of(graph).forward.get(nodes[0]) if nodes else None
+
+
+class Structure:
+    """All names are those of the graph's nodes.
+
+    Attributes:
+        types: By node.
+        inputs: By node, the nodes whose data it takes.
+        phases: The nodes that are backward or update. All others are forward.
+        forward: By backward node, the forward node that it belongs to.
+        model: The forward nodes that a gradient is computed from.
+        updates: The nodes that write a weight or the optimiser's state. The variable is their first input.
+    """
+
+    def __init__(self, graph: GraphInfo) -> None:
+        self.types: dict[str, str] = {name: node.op for name, node in graph.nodes.items()}
+        self.inputs = _data_inputs(graph)
+        self._variables: dict[str, str | None] = {}
+        users = defaultdict(list)
+        for name, inputs in self.inputs.items():
+            for each in inputs:
+                users[each].append(name)
+
+        write_types = set(filter(_WRITE_TYPE.match, set(self.types.values())))
+        writes = {name for name, op_type in self.types.items() if op_type in write_types}
+        gradients, self.forward = _named_gradients(graph)
+        after_gradients = _reach(gradients, users, stop_at=writes)
+        before_gradients = _reach(gradients, self.inputs)
+        self.model = before_gradients - after_gradients
+        self.updates = {
+            name for name in writes if name in after_gradients or names.is_update_type(self.types[name])
+        } | self._upkeep(writes, users)
+
+        calls = {name for name in after_gradients if self.types[name] in _CALL_TYPES}
+        update = (_reach(self.updates | calls, self.inputs) & after_gradients) - before_gradients
+        # A weight that is used twice gets the sum of two gradients.
+        update -= {name for name in update if self.types[name] == "AddN" and gradients.issuperset(self.inputs[name])}
+        update |= self.updates
+        if gradients:
+            update |= self._serving_only(update, users, after_gradients)
+        self.phases = {**dict.fromkeys(after_gradients, names.BACKWARD), **dict.fromkeys(update, names.UPDATE)}
+        self._adopt_unnamed_gradients(users)
+
+    def variable_behind(self, name: str) -> str | None:
+        """The variable that a node is, reads or hands on."""
+        chain = []
+        while name not in self._variables:
+            chain.append(name)
+            self._variables[name] = name if self.types[name] in VARIABLE_TYPES else None
+            if self.types[name] in _HANDING_ON and self.inputs[name]:
+                name = self.inputs[name][0]
+        self._variables.update(dict.fromkeys(chain, self._variables[name]))
+        return self._variables[name]
+
+    def _upkeep(self, writes: set[str], users: Mapping[str, list[str]]) -> set[str]:
+        """Writes that are computed from variables without the model, as weight decay and moving averages are."""
+        computing = [name for name in self.model if self.types[name] not in _NOT_COMPUTING]
+        if not computing:
+            return set()
+        from_variables = _reach((name for name, op_type in self.types.items() if op_type in VARIABLE_TYPES), users)
+        from_model = _reach(computing, users, stop_at=writes)
+        return {name for name in writes - from_model if not from_variables.isdisjoint(self.inputs[name][1:])}
+
+    def _serving_only(self, update: set[str], users: Mapping[str, list[str]], taken: Container[str]) -> set[str]:
+        """The nodes whose results go to the update alone, such as `0.9 * momentum`."""
+        other_users = {name: len(each) for name, each in users.items()}
+        found, pending = set(), list(update)
+        while pending:
+            for name in self.inputs[pending.pop()]:
+                other_users[name] -= 1
+                if not other_users[name] and name not in update and name not in taken:
+                    found.add(name)
+                    pending.append(name)
+        return found
+
+    def _adopt_unnamed_gradients(self, users: Mapping[str, list[str]]) -> None:
+        """A sum of gradients has no forward op of its own, and goes with one that it adds."""
+        pending = list(self.forward)
+        for name in pending:
+            for user in users.get(name, ()):
+                if user not in self.forward and self.phases.get(user) == names.BACKWARD:
+                    self.forward[user] = self.forward[name]
+                    pending.append(user)
+
+
+def _data_inputs(graph: GraphInfo) -> dict[str, list[str]]:
+    nodes = graph.nodes
+    # Each result of one of these is one of its inputs, and has nothing to do with the others.
+    bundles = {name: list(node.input) for name, node in nodes.items() if node.op == "IdentityN"}
+    inputs = {}
+    for name, node in nodes.items():
+        found = []
+        for edge in node.input:
+            producer, _, slot = edge.partition(":")
+            if producer in bundles and int(slot or 0) < len(bundles[producer]):
+                producer = bundles[producer][int(slot or 0)].partition(":")[0]
+            if producer in nodes:  # A control edge's name is no node's.
+                found.append(producer)
+        inputs[name] = found
+    return inputs
+
+
+def _named_gradients(graph: GraphInfo) -> tuple[set[str], dict[str, str]]:
+    """The nodes that are named as gradients, and the forward nodes of those whose names tell them."""
+    gradients = set(filter(in_gradient_scope, graph.nodes))
+    in_scope = {}  # A tape names most gradients after a scope only. Its last node stands for it.
+    forward = {}
+    for name in graph.nodes:
+        if name not in gradients:
+            in_scope[name.rpartition("/")[0]] = name
+            own = next((each for each in forward_in_own_scope(name) if each in graph.nodes), None)
+            if own:
+                forward[name] = own
+
+    def find(path: str) -> str | None:
+        return next(iter(graph.nodes_run_as(path)), None) or in_scope.get(path)
+
+    for name in filter(gradients.__contains__, graph.nodes):
+        paths = forward_names(name)
+        found = next(filter(None, map(find, paths)), None)
+        while paths and not found:
+            paths = [path.rpartition("/")[0] for path in paths if "/" in path]
+            found = next(filter(None, map(find, paths)), None)
+        if found:
+            forward[name] = found
+    for name, found in forward.items():  # A gradient's own gradient.
+        forward[name] = forward.get(found, found)
+    return gradients | forward.keys(), forward
+
+
+def _reach(start: Iterable[str], edges: Mapping[str, list[str]], stop_at: Container[str] = ()) -> set[str]:
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        name = pending.pop()
+        if name not in stop_at:
+            for each in edges.get(name, ()):
+                if each not in reached:
+                    reached.add(each)
+                    pending.append(each)
+    return reached
