@@ -115,7 +115,7 @@ class Layers:
         seen = set()
         ops = list(ops)
         self._compares_weights = bool(weights)
-        costly = costly or set(ops)
+        costly = costly or {name for name in ops if "/" in name}
         for name in ops:
             scope = name.rpartition("/")[0]
             if name in costly or scope not in seen:
