@@ -20,4 +20,5 @@ class TimeAnalysis(StepTime, Result):
 def analyze_time(trace: Trace) -> TimeAnalysis:
     """Time by op, type, scope and device, the critical path, and findings. An unknown figure is None."""
     time = measure_time(trace)
-    return TimeAnalysis(**vars(time), findings=findings_in(Facts([time.symptoms])))
+    # Users' programs look here for `dominant_op`, whatever the op's type.
+    return TimeAnalysis(**vars(time), findings=findings_in(Facts([time.symptoms]), kept_kind="dominant_op"))

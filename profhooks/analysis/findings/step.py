@@ -7,11 +7,15 @@ from typing import Callable, Iterator, NamedTuple, Sequence
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
 from profhooks.analysis.job.matching import Job
-from profhooks.analysis.time.symptoms import TINY_OP_US, Symptoms
+from profhooks.analysis.time.dense_tables import Cause, DenseTable
+from profhooks.analysis.time.symptoms import DOMINANT_SHARE, TINY_OP_US, Symptoms
 from profhooks.trace.job_log import SUMMARY
-from profhooks.units import format_bytes, format_us
+from profhooks.units import format_bytes, format_us, plural
 
 _LEAST_SHARE_OF_LOOP = 0.5  # Below it, tuning the step's own ops is not what the job needs.
+_LEAST_SAVING_SHARE = 0.15
+# A small network's largest product is most of its step, and is simply the work.
+_LEAST_PRODUCT_SHARE, _LEAST_PRODUCT_US = 0.8, 10_000
 
 
 class _Loss(NamedTuple):
@@ -30,6 +34,11 @@ class _Loss(NamedTuple):
         return self.job is None or self.share_of_loop >= _LEAST_SHARE_OF_LOOP * self.job.users_share
 
     @property
+    def is_worth_telling(self) -> bool:
+        users_share = self.job.users_share if self.job else 1
+        return self.lost_us / self.step.wall_us * self.share_of_loop >= _LEAST_SAVING_SHARE * users_share
+
+    @property
     def amount(self) -> str:
         wall_us = self.step.wall_us
         return f"{self.lost_us / wall_us:.0%} of the step ({format_us(self.lost_us)} of {format_us(wall_us)})"
@@ -41,6 +50,11 @@ class _Loss(NamedTuple):
         share = min(1.0, self.lost_us / step.wall_us * self.share_of_loop + self.stalls_share)
         finding = Finding(kind, message, advice, ops, step.step, step.task, source=source, saving_share=share)
         return Diagnosis(finding, View.ONE_STEP, self.trace_index, job.log.id if job else None)
+
+    def hinted(self, kind: str, message: str, advice: str, ops: tuple[str, ...] = ()) -> Diagnosis:
+        """For time that is partly the job's own work. No trace tells how much of it could go."""
+        found = self.explained(kind, message, advice, ops)
+        return found._replace(finding=found.finding._replace(saving_share=None))
 
 
 def _train_ops(facts: Facts) -> list[tuple[str, Sequence[int]]]:
@@ -97,14 +111,72 @@ def cpu_fallback(facts: Facts) -> Iterator[Diagnosis]:
 
 
 @rule
-def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
-    def tiny_ops_and_gaps_us(step: Symptoms) -> int:
-        return step.wall_us - step.large_work_us - step.pause_us if step.tiny_runs >= 500 else 0
+def python_op(facts: Facts) -> Iterator[Diagnosis]:
+    for loss in _losses(facts, lambda step: step.python_work.duration_us, _LEAST_SAVING_SHARE):
+        ops = loss.step.python_work.ops
+        if loss.is_worth_telling:
+            yield loss.explained(
+                "python_op",
+                f"{loss.amount} is spent waiting for Python, called by {', '.join(ops)}.",
+                "Write the function with TensorFlow ops. If it prepares input, move it into the dataset's map(), "
+                "before prefetch(); if it only reports, as a metric does, run it less often.",
+                ops,
+            )
 
-    for loss in _losses(facts, tiny_ops_and_gaps_us, least_share=0.5):
+
+@rule
+def dense_update(facts: Facts) -> Iterator[Diagnosis]:
+    for loss in _losses(facts, lambda step: step.dense_table.saving_us if step.dense_table else 0, _LEAST_SAVING_SHARE):
+        table = loss.step.dense_table
+        if table and loss.is_worth_telling:
+            others = f" (and {plural(table.others, 'other table')})" if table.others else ""
+            reason, advice = _reason_and_advice(table)
+            yield loss.explained(
+                "dense_update",
+                f"{loss.amount} goes to all {table.rows:,} rows of {table.name}{others}, "
+                f"though the step looks up {table.rows_looked_up:,}: {reason}.",
+                advice,
+                table.ops,
+            )
+
+
+def _reason_and_advice(table: DenseTable) -> tuple[str, str]:
+    if table.cause is Cause.GRADIENT:
+        return (
+            f"its gradient is made dense, because of {table.ops[0]}",
+            "Regularise, scale or normalise the rows after the lookup, and clip the gradient with clip_by_norm, "
+            "which keeps it sparse. The optimiser must also update only those rows, as Adagrad does and Adam does not.",
+        )
+    if table.cause is Cause.READ:
+        return (
+            f"{table.ops[0]} copies or transforms the table",
+            "Call tf.gather on the variable itself, and transform the rows afterwards. Keras 3's Embedding reads "
+            "the whole table; tf.gather(layer.embeddings.value, ids) does not.",
+        )
+    return (
+        "the optimiser rewrites every row",
+        "Give the table an optimiser that updates only the rows in the batch: in Keras 3, SGD without momentum; "
+        "in Keras 2, optimizers.legacy.Adagrad or legacy.SGD. Or shrink the table."
+        if table.is_in_function
+        else "Give the table an optimiser that updates only the rows in the batch, such as AdagradOptimizer, "
+        "MomentumOptimizer or a lazy Adam. Or shrink the table.",
+    )
+
+
+@rule
+def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
+    least_share = 0.5
+
+    def tiny_ops_and_gaps_us(step: Symptoms) -> int:
+        # Tracing slows tiny ops most, so they must also fill a step that is not traced.
+        if step.tiny_runs < 500 or step.large_work_us > least_share * (step.untraced_step_us or step.wall_us):
+            return 0
+        return step.wall_us - step.large_work_us - step.pause_us
+
+    for loss in _losses(facts, tiny_ops_and_gaps_us, least_share):
         if not loss.is_most_of_loop:
             continue
-        yield loss.explained(
+        yield loss.hinted(
             "many_tiny_ops",
             f"{loss.amount} goes to {loss.step.tiny_runs:,} op runs of under {TINY_OP_US} us "
             "and the gaps between them. Tracing makes this look worse than it is.",
@@ -115,22 +187,21 @@ def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
 
 @rule
 def dominant_op(facts: Facts) -> Iterator[Diagnosis]:
-    least_share = 0.6
-
     def dominant_us(step: Symptoms) -> int:
         # A cluster is not an op that anyone can tune. The trace's warnings say how to see inside it.
-        slowest_us = step.slowest[0][1] if step.slowest and step.slowest[0][0] not in step.clusters else 0
-        # Ops that run side by side can each last most of the step, so the op must also dominate their summed time.
-        return min(slowest_us, step.wall_us) if slowest_us >= least_share * step.op_time_us else 0
+        if not step.dominant_us or step.slowest[0][0] in step.clusters:
+            return 0
+        least_us = max(_LEAST_PRODUCT_US, _LEAST_PRODUCT_SHARE * step.op_time_us) if step.is_slowest_a_product else 0
+        return step.dominant_us if step.dominant_us >= least_us else 0
 
-    for loss in _losses(facts, dominant_us, least_share):
+    for loss in _losses(facts, dominant_us, DOMINANT_SHARE):
         op, _ = loss.step.slowest[0]
         is_told_by_summary_bound = op in loss.step.summary_work.ops and any(
             part.activity == SUMMARY for part in (loss.job.log.parts if loss.job else ())
         )
         if not loss.is_most_of_loop or is_told_by_summary_bound:
             continue
-        yield loss.explained(
+        yield loss.hinted(
             "dominant_op",
             f"One op, {op}, takes {loss.amount}.",
             "Tune that op first: smaller shapes, lower precision, or a cheaper way to the same result.",

@@ -7,14 +7,19 @@ from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
 from profhooks.analysis.result import run_label
+from profhooks.analysis.time.dense_tables import DenseTable, dense_table
+from profhooks.analysis.time.flops import has_flops
 from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
+from profhooks.analysis.time.saving import saving_us
 from profhooks.analysis.time.work import Work, with_backlog, work_of
 from profhooks.trace.devices import split_device
 from profhooks.trace.rows import CLUSTER_TYPES, COPY, KERNEL, OP, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE, Row
 from profhooks.trace.trace import Trace
 
 TINY_OP_US = 50
+DOMINANT_SHARE = 0.6
 _PAUSE_US = 50_000  # No executor takes this long between two ops: the program was elsewhere.
+_PYTHON_TYPES = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _BOOKKEEPING_TYPES = frozenset({"NoOp", "Const", "Identity", "_Arg", "_Retval", "VarHandleOp", "VariableV2"})
 
 
@@ -35,6 +40,11 @@ class Symptoms(NamedTuple):
     transfer_bytes: int
     cpu_work: Symptom  # CPU ops ran, and their task's GPUs stood idle.
     summary_work: Symptom  # Only ops that make summaries were under way.
+    python_work: Symptom  # What the step would save without its Python ops.
+    dense_table: DenseTable | None
+    dominant_us: int  # What it would save without its slowest op, if that has most of the op time.
+    is_slowest_a_product: bool  # Of matrices, or a convolution.
+    untraced_step_us: int | None
     tiny_runs: int
     large_work_us: int  # The time that anything but a tiny op covers.
     pause_us: int  # In gaps that are too long for tiny ops to explain.
@@ -65,7 +75,12 @@ def _symptoms(trace: Trace) -> Symptoms:
     copies = (index for index, row in enumerate(table.rows if work.copies else ()) if row.kind == COPY)
     input_wait = _symptom(alone_us(work.inputs, busy), work.inputs)
     transfer_wait, cpu_work, slowest = _symptom(transfer_wait_us, work.copies), _cpu_work(work), _slowest(timed)
+    python_work, dense = _python_work(trace), dense_table(trace)
+    op_time_us = sum([row.duration_us for row in timed + work.inputs])
+    # Ops that run side by side can each last most of the step, so an op must also dominate their summed time.
+    dominant = {op for op, total_us in slowest[:1] if total_us >= DOMINANT_SHARE * op_time_us}
     culprits = [*input_wait.ops, *transfer_wait.ops, *cpu_work.ops, *(op for op, _ in slowest)]
+    culprits += [*python_work.ops, *(dense.ops if dense else ())]
     return Symptoms(
         step=trace.step,
         task=trace.task,
@@ -78,13 +93,18 @@ def _symptoms(trace: Trace) -> Symptoms:
         transfer_bytes=sum(table.copied_bytes(index) or 0 for index in copies),
         cpu_work=cpu_work,
         summary_work=_summary_work(work),
+        python_work=python_work,
+        dense_table=dense,
+        dominant_us=saving_us(trace, dominant) if dominant else 0,
+        is_slowest_a_product=any(has_flops(table.columns.type[at]) for op in dominant for at in table.rows_named(op)),
+        untraced_step_us=trace.info.untraced_step_us,
         tiny_runs=sum(1 for us in work.durations_us if us is not None and us < TINY_OP_US),
         large_work_us=covered_us(
             row for row in table.rows if row.duration_us >= TINY_OP_US and row.kind in (OP, KERNEL, COPY)
         ),
         pause_us=pauses_us((row for row in table.rows if row.kind in (OP, KERNEL, COPY)), _PAUSE_US),
         slowest=slowest,
-        op_time_us=sum([row.duration_us for row in timed + work.inputs]),
+        op_time_us=op_time_us,
         sources=names.sources_of(culprits, trace.graph_info),
         clusters=_ops_of_types(trace, {*CLUSTER_TYPES, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE}),
     )
@@ -110,6 +130,12 @@ def _summary_work(work: Work) -> Symptom:
     summaries = [row for row in work.computing if names.is_summary_type(row.type)]
     others = [row for row in work.computing if not names.is_summary_type(row.type)] if summaries else []
     return _symptom(alone_us(summaries, others), summaries)
+
+
+def _python_work(trace: Trace) -> Symptom:
+    ops = set(_ops_of_types(trace, _PYTHON_TYPES))
+    rows = [row for row in work_of(trace).computing if row.name in ops] if ops else []
+    return _symptom(saving_us(trace, ops) if rows else 0, rows)
 
 
 def _cpu_work(work: Work) -> Symptom:

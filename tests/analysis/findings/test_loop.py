@@ -209,14 +209,14 @@ def test_traces_tell_what_would_remain_of_the_step():
 
 
 def test_a_finding_in_the_step_is_a_share_of_the_loop_and_names_its_line():
-    trace = traced([op("big", 0, 8000), op("small", 8000, 2000)])
+    trace = traced([op("big", 0, 8000, "PyFunc"), op("small", 8000, 2000)])
     trace.graph = GraphInfo(lambda: b"", [], {"big": LINE})
-    assert savings(traces=[trace]) == [("dominant_op", 0.8)] and findings(traces=[trace])[0].source == LINE
+    assert savings(traces=[trace]) == [("python_op", 0.8)] and findings(traces=[trace])[0].source == LINE
     assert savings(log(steps(750), part("python", 250)), traces=[trace]) == [
-        ("dominant_op", 0.6),
+        ("python_op", 0.6),
         ("python_bound", 0.25),
     ]
-    assert savings(log(steps(200), part("python", 800)), traces=[trace]) == [("python_bound", 0.8)]
+    assert savings(log(steps(100), part("python", 900)), traces=[trace]) == [("python_bound", 0.9)]
 
 
 def test_a_trace_of_an_evaluation_does_not_stand_for_the_step():
@@ -260,8 +260,8 @@ def test_workers_share_a_finding_and_a_trivial_job_has_none():
 def test_a_trace_belongs_to_the_job_that_was_running():
     first, second = log(steps(1000)), log(steps(600), part("profiler", 400), id="b", unix_time_secs=START_SECS + 60)
     for after_secs, share in [(1, 1), (61, 0.6), (65, 0.6)]:
-        trace = traced([op("big", 0, 8000)], unix_time_secs=START_SECS + after_secs)
-        assert savings(first, second, traces=[trace]) == [("dominant_op", share)]
+        trace = traced([op("big", 0, 8000, "PyFunc")], unix_time_secs=START_SECS + after_secs)
+        assert savings(first, second, traces=[trace]) == [("python_op", share)]
 
 
 KINDS = ["steps", "python", "hook", "checkpoint", "evaluation", "cold_runs", "session_setup", "other_runs", "profiler"]

@@ -1,4 +1,5 @@
 import inspect
+import itertools
 
 import models
 import numpy as np
@@ -103,7 +104,7 @@ def test_input_bound_starts_at_a_fifth(wait_us, expected):
 
 
 def test_one_dominant_op(graph):
-    assert kinds(support.trace_of(sleeper(0.1, tf.random.uniform([]), "slow") + 1)) == ["dominant_op"]
+    assert kinds(support.trace_of(sleeper(0.1, tf.random.uniform([]), "slow") + 1)) == ["python_op", "dominant_op"]
 
 
 def test_many_tiny_ops():
@@ -113,10 +114,18 @@ def test_many_tiny_ops():
 def test_many_tiny_ops_in_a_real_graph(graph):
     value = tf.random.uniform([2, 2])
     for _ in range(600):
-        value = tf.sin(tf.matmul(value, value))
+        value = tf.sin(tf.cos(tf.tanh(tf.atan(value))))
     traces = []
-    support.train([profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 25, value)
-    assert kinds(min(traces, key=lambda trace: trace.table.wall_us)) == ["many_tiny_ops"]  # The least disturbed.
+    support.train(
+        [profhooks.TraceHook(every_n_steps=1, sinks=[traces.append])], 10, value, config=support.unoptimised()
+    )
+    # A busy machine holds up some ops of every step, so the step is put together from each op's best time.
+    best_us = {}
+    for each in (each for trace in traces for each in trace.table.rows if each.kind == "op"):
+        best_us[each.name] = min(each.duration_us + 1, best_us.get(each.name, 10**9))
+    starts_us = itertools.accumulate([0, *best_us.values()])
+    undisturbed = [op(name, start_us, best_us[name]) for name, start_us in zip(best_us, starts_us)]
+    assert kinds(synthetic.trace(undisturbed)) == ["many_tiny_ops"]
 
 
 def test_transfers_and_ops_that_fell_back_to_the_cpu():

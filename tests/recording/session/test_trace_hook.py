@@ -226,7 +226,7 @@ def test_a_slowdown_is_traced_and_speed_is_logged(graph, hook, traces, caplog):
 def test_the_closing_summary_is_logged(tmp_path, graph, caplog):
     train([profhooks.TraceHook(tmp_path, every_n_steps=2)], 3, support.sleeper(0.1, tiny_model()[1], "culprit"))
     (summary,) = [message for message in caplog.messages if message.startswith("Summary")]
-    assert "slowest ops: culprit" in " ".join(summary.split()) and "dominant_op" in summary and str(tmp_path) in summary
+    assert "slowest ops: culprit" in " ".join(summary.split()) and "python_op" in summary and str(tmp_path) in summary
 
 
 @pytest.mark.parametrize(
