@@ -12,7 +12,7 @@ from profhooks import files
 from profhooks.log import WarnOnce, logger
 from profhooks.pipeline import exit
 from profhooks.pipeline.retention import Retention
-from profhooks.pipeline.traces import complete
+from profhooks.pipeline.traces import complete, sinks_for_huge
 from profhooks.sinks.base import FolderSink, Written
 from profhooks.trace.trace import Trace
 from profhooks.units import plural
@@ -163,9 +163,11 @@ class Pipeline:
             methods = [(sink, getattr(sink, record.method, None)) for sink in self._sinks]
             self._retain([self._call(sink, method) for sink, method in methods if callable(method)])
             return
-        if isinstance(record, Trace) and not complete(record, self._warn_once):
-            return
         sinks = self._routes.get(type(record), ())
+        if isinstance(record, Trace) and record.is_huge:
+            sinks = sinks_for_huge(record, sinks, self._warn_once)
+        elif isinstance(record, Trace) and not complete(record, self._warn_once):
+            return
         self._check_folders(sinks)
         self._retain([self._call(sink, sink, record) for sink in sinks])
 

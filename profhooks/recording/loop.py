@@ -67,6 +67,7 @@ class Loop:
         self._lock = threading.Lock()
         self._train_ops: list[TrainOp] = []
         self._warm_runs = 0
+        self._has_run_out = False  # Of memory.
         self.job = recorder.start_loop()
         exit.unfinished[self.finish] = None
 
@@ -153,6 +154,7 @@ class Loop:
         train_op.scheduler.retry()
 
     def report_out_of_memory(self, message: str, graph: GraphInfo | None, interface: str = "session") -> None:
+        self._has_run_out = True
         step = self.counter.read(self.counter.runs - 1) if self.counter.runs else None
         self._recorder.report_out_of_memory(OutOfMemory(message, step, self._task.name, graph, interface))
 
@@ -186,6 +188,10 @@ class Loop:
         runs = self.counter.runs
         if not runs:
             return "no step ran."
+        if self._has_run_out:
+            return "the job ran out of memory first. Trace a smaller batch, and `profhooks predict` tells what fits."
+        if runs == 1:
+            return "there was one run, and a first run is never traced."
         if not self._warm_runs:
             return (
                 f"each of the {plural(runs, 'run')} was the first of its fetches, and a first run is never traced. "

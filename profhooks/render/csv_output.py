@@ -9,6 +9,7 @@ from typing import Iterable, Iterator, Sequence, Union
 from profhooks.analysis.memory.analysis import AllocatorMemory, MemoryAnalysis
 from profhooks.analysis.time.analysis import StepTime
 from profhooks.render.text.memory_view import tensor_text
+from profhooks.units import printable
 
 Cell = Union[str, float, None]
 
@@ -61,10 +62,10 @@ def _as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(header)
-    writer.writerows([_never_a_formula(cell) for cell in row] for row in rows)
+    writer.writerows([_as_plain_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue()
 
 
-def _never_a_formula(cell: Cell) -> Cell:
+def _as_plain_text(cell: str) -> str:
     # A spreadsheet runs text that starts with one of these, unless a quote comes first.
-    return "'" + cell if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return "'" * cell.startswith(("=", "+", "-", "@", "\t", "\r")) + printable(cell)

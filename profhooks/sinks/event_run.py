@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import uuid
 from typing import Iterable
@@ -21,7 +22,10 @@ class EventRun:
 
     def write(self, events: Iterable[bytes]) -> str:
         def write_records(path: str) -> None:
-            with files.tensorflow_io() as io, io.TFRecordWriter(path) as writer:
+            # TensorFlow would encode a local name as UTF-8, whatever the locale made of it.
+            with files.tensorflow_io() as io, io.TFRecordWriter(
+                path if files.is_remote(path) else os.fsencode(path)
+            ) as writer:
                 for event in (version_event(time.time()), *events):
                     writer.write(event)
 

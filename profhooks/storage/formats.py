@@ -23,6 +23,8 @@ _TEXT_START = re.compile(
 _BINARY_START = re.compile(rb"(?:\x0a[\x80-\xff]{0,4}[\x00-\x7f]){2,3}/")
 _TIMELINE_KEY = re.compile(r'"(traceEvents|ph)\\?"\s*:')
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19]")
+# Each can take 100 bytes once parsed. A 100,000-op step has about 5 million.
+_MOST_JSON_VALUES = 30_000_000
 
 
 class NotATrace(TraceError):
@@ -41,6 +43,11 @@ def text_body(data: bytes) -> str:
     text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
     preamble = _PREAMBLE.match(text)
     return text[preamble.end() if preamble else 0 :].rstrip("\x1a\x00 \t\n")
+
+
+def require_parsable_json(data: bytes) -> None:
+    if sum(map(data.count, (b",", b"{", b"["))) > _MOST_JSON_VALUES:
+        raise TraceError(f"it is JSON with over {_MOST_JSON_VALUES:,} values, which is the limit; save it as binary")
 
 
 def sniff(head: bytes) -> str:

@@ -18,14 +18,15 @@ from profhooks.log import logger
 from profhooks.storage import events, formats, store
 from profhooks.storage.formats import NotATrace
 from profhooks.storage.job_logs import read_job_logs
+from profhooks.storage.store import SIZE_LIMIT_BYTES
 from profhooks.storage.timelines import TimelineReader
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace, TraceError
 from profhooks.trace.xplane.profile import UnusableProfile, is_xplane, split_steps
 from profhooks.units import format_bytes, printable
 
-# For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
-SIZE_LIMIT_BYTES = 512 * 2**20
+# Real traces pack to a thirtieth at best. Past this much, a file that packs far better would only exhaust memory.
+_LARGEST_PACKING_RATIO, _ALWAYS_UNPACKED_BYTES = 200, 16 * 2**20
 _HEAD_BYTES = 4096
 _OUR_OTHER_FILES = re.compile(
     store.TRIGGER_FILE_NAME + r"|.*\.info\.json|graph-[0-9a-f]{12}\.pb|(memory|allocator-stats).*\.jsonl"
@@ -152,6 +153,8 @@ class _Reader:
                 if form == "timeline" and (not with_timelines or self._timelines.was_saved_with_trace(path, head)):
                     return with_timelines
                 data = _read_within_limit(stream, size_bytes)
+            if form in ("json", "timeline"):
+                formats.require_parsable_json(data)
             if form == "xplane":
                 self._read_xplane(data)
             elif form == "timeline":
@@ -229,4 +232,9 @@ def _read_within_limit(stream: Any, size_bytes: int) -> bytes:
             return b"".join(chunks)
         chunks.append(chunk)
         total_bytes += len(chunk)
+        if size_bytes and total_bytes > max(_ALWAYS_UNPACKED_BYTES, _LARGEST_PACKING_RATIO * size_bytes):
+            raise TraceError(
+                f"it unpacks to over {_LARGEST_PACKING_RATIO} times its size, which is the limit; "
+                "if it really is a trace, unpack it first"
+            )
     raise TraceError(f"it is over the size limit of {format_bytes(SIZE_LIMIT_BYTES)} for one trace, once unpacked")

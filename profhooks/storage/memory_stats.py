@@ -7,38 +7,32 @@ import os
 
 from profhooks import files
 from profhooks.log import logger
-from profhooks.storage.store import read_versioned
+from profhooks.storage.forms import AMOUNT_OR_NULL, NUMBER, STEP_OR_NULL, TEXT, TEXT_OR_NULL, Many, Record, Value
+from profhooks.storage.store import read_versioned, reading
 from profhooks.trace.records import DeviceMemory, MemoryStats
 from profhooks.trace.trace import TraceError
 
 FILE_STEM = "allocator-stats"
 _FORMAT_VERSION = 1
+_STATS = Record(
+    MemoryStats,
+    step=STEP_OR_NULL,
+    task=TEXT_OR_NULL,
+    session=Value(str, int),
+    unix_time_secs=NUMBER,
+    devices=Many(Record(DeviceMemory, name=TEXT, bytes_in_use=AMOUNT_OR_NULL, max_bytes_in_use=AMOUNT_OR_NULL)),
+    rss_bytes=AMOUNT_OR_NULL,
+)
 
 
 def as_line(stats: MemoryStats) -> str:
-    devices = [
-        {"name": device.name, "bytes_in_use": device.bytes_in_use, "max_bytes_in_use": device.max_bytes_in_use}
-        for device in stats.devices
-    ]
-    return json.dumps(
-        {
-            "format_version": _FORMAT_VERSION,
-            "step": stats.step,
-            "task": stats.task,
-            "session": stats.session,
-            "unix_time_secs": stats.unix_time_secs,
-            "devices": devices,
-            "rss_bytes": stats.rss_bytes,
-        }
-    )
+    return json.dumps({"format_version": _FORMAT_VERSION, **_STATS.write(stats)})
 
 
 def _from_line(line: bytes, path: str) -> MemoryStats:
-    record = read_versioned(line, path)
-    devices = tuple(DeviceMemory(d["name"], d["bytes_in_use"], d["max_bytes_in_use"]) for d in record["devices"])
-    return MemoryStats(
-        record["step"], record["task"], record["session"], record["unix_time_secs"], devices, record["rss_bytes"]
-    )
+    record = read_versioned(line, path, _FORMAT_VERSION)
+    with reading(path):
+        return _STATS.read(record)
 
 
 def read_memory_stats(path: str) -> list[MemoryStats]:

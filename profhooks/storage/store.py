@@ -11,17 +11,19 @@ import math
 import os
 import re
 import socket
-from typing import Any
+from typing import Any, Iterator
 
 from google.protobuf.message import DecodeError
+from tensorboard.compat.proto import graph_pb2
 
 from profhooks import files
 from profhooks.log import logger
+from profhooks.storage.forms import AMOUNT, AMOUNT_OR_NULL, NULL, NUMBER, STEP_OR_NULL, TEXT, TEXTS, Many, Record, Value
 from profhooks.trace.graph import GraphInfo, Variable, warn_unreadable
 from profhooks.trace.trace import RunInfo, Trace, TraceError
 from profhooks.trace.xplane.messages import parse_space
 from profhooks.trace.xplane.profile import XPlaneStep, split_steps
-from profhooks.units import printable
+from profhooks.units import format_bytes, printable
 
 # A record has the oldest version that can hold it, so that older releases read all that they can.
 FORMAT_VERSION = 1
@@ -30,6 +32,28 @@ XPLANE_SUFFIX = ".xplane.pb"
 SIDECAR_SUFFIX = ".info.json"
 TRIGGER_FILE_NAME = "TRACE_NOW"
 _XPLANE_PATH = re.compile(r"plugins/profile/[\w-]+/[\w.-]+\.xplane\.pb")
+# For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
+SIZE_LIMIT_BYTES = 512 * 2**20
+_SIDECAR = {
+    "step": STEP_OR_NULL,
+    "graph": TEXT,
+    "fetches": TEXTS,
+    "task": TEXT,
+    "unix_time_secs": NUMBER,
+    "run_wall_us": AMOUNT,
+    "untraced_step_us": AMOUNT,
+    "examples_per_sec": NUMBER,
+    "batch_size": AMOUNT,
+    "rss_bytes": AMOUNT,
+    "notes": TEXTS,
+    "memory_notes": TEXTS,
+    "occasional_fetches": TEXTS,
+    "untraced_total_us": AMOUNT,
+    "rate_steps": AMOUNT,
+}
+_VARIABLES = Many(
+    Record(Variable, name=TEXT, elements=AMOUNT_OR_NULL, bytes=AMOUNT_OR_NULL, trainable=Value(bool, NULL))
+)
 
 
 def file_stem(prefix: str, step: int | None, task: str | None) -> str:
@@ -78,31 +102,43 @@ def is_graph_in_use(path: str) -> bool:
 
 
 def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
+    """A huge trace is stored as it came, without being decoded."""
+    if trace.size_bytes > SIZE_LIMIT_BYTES:
+        raise TraceError(f"a trace of {format_bytes(trace.size_bytes)} could not be read back, so it is not stored")
+    if trace.is_huge and trace.xplane:
+        return [_save_xplane(folder, trace, trace.xplane.data)]
     graph = trace.graph_info
     record = {
         "format_version": FORMAT_VERSION,
         "step": trace.step,
         "graph": graph.fingerprint if graph else None,
         **dataclasses.asdict(trace.info),
-        "notes": trace.notes,
-        "memory_notes": trace.memory_notes,
     }
+    if trace.source:  # The RunMetadata that is made from it cannot show these.
+        record.update(notes=trace.notes, memory_notes=trace.memory_notes)
     if trace.xplane is None:
         return _save_run_metadata(folder, trace, record, as_text)
     record["format_version"] = XPLANE_FORMAT_VERSION
     if trace.xplane.span_ns:
         record["xplane"] = {"path": _save_shared_xplane(folder, trace.xplane.data), "span_ns": trace.xplane.span_ns}
         return _save_run_metadata(folder, trace, record, as_text)
-    # xprof lists each folder here as one profile, and each file in it as a host.
-    profile = "plugins/profile/" + file_stem("trace", trace.step, None)
-    host = files.safe_name(trace.task or socket.gethostname()) or "host"
-    path = files.write_new(files.join(folder, profile), host, XPLANE_SUFFIX, trace.xplane.data)
-    record["xplane"] = {"path": f"{profile}/{os.path.basename(path)}", "span_ns": None}
+    path = _save_xplane(folder, trace, trace.xplane.data)
+    record["xplane"] = {"path": f"{_profile_folder(trace)}/{os.path.basename(path)}", "span_ns": None}
     try:
         return [*_save_run_metadata(folder, trace, record, as_text), path]
     except OSError:
         remove(path)
         raise
+
+
+def _profile_folder(trace: Trace) -> str:
+    return "plugins/profile/" + file_stem("trace", trace.step, None)
+
+
+def _save_xplane(folder: str, trace: Trace, data: bytes) -> str:
+    """xprof lists each folder as one profile, and each file in it as a host."""
+    host = files.safe_name(trace.task or socket.gethostname()) or "host"
+    return files.write_new(files.join(folder, _profile_folder(trace)), host, XPLANE_SUFFIX, data)
 
 
 def _save_shared_xplane(folder: str, data: bytes) -> str:
@@ -115,6 +151,7 @@ def _save_shared_xplane(folder: str, data: bytes) -> str:
 
 def _save_run_metadata(folder: str, trace: Trace, record: dict[str, Any], as_text: bool) -> list[str]:
     """Writes the sidecar first: it claims the name, and a trace is never seen without it."""
+    as_text = as_text and not trace.is_huge
     suffix, data = (".pbtxt", str(trace.run_metadata).encode()) if as_text else (".pb", trace.serialized())
     stem = file_stem("trace", trace.step, trace.task)
     number = 1
@@ -147,12 +184,19 @@ def remove(path: str) -> None:
             os.rmdir(os.path.dirname(path))
 
 
-def read_versioned(data: bytes, path: str, newest_version: int = XPLANE_FORMAT_VERSION) -> dict[str, Any]:
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Around code that takes a stored record apart."""
     try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, DecodeError) as error:
+        raise TraceError(f"{path} is damaged ({error!r:.200}); restore it or delete it") from error
+
+
+def read_versioned(data: bytes, path: str, newest_version: int = XPLANE_FORMAT_VERSION) -> dict[str, Any]:
+    with reading(path):
         record = json.loads(data, parse_float=_finite, parse_constant=_finite)
         is_newer = record["format_version"] > newest_version
-    except (ValueError, KeyError, TypeError) as error:
-        raise TraceError(f"{path} is damaged ({error!r}); restore it or delete it") from error
     if is_newer:
         raise TraceError(f"{path} has format version {record['format_version']}; upgrade profhooks to read it")
     return record
@@ -175,12 +219,12 @@ class Reader:
         if not files.exists(path):
             return
         record = read_versioned(files.read(path), path)
-        known = {field.name: record.get(field.name) for field in dataclasses.fields(RunInfo)}
-        trace.step = record.get("step")
-        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in known.items() if v is not None}
-        trace.info = RunInfo(**values)
-        if record.get("graph"):
-            graph_stem = files.join(os.path.dirname(path), "graph-" + files.safe_name(record["graph"]))
+        with reading(path):
+            known = {key: form.read(record[key]) for key, form in _SIDECAR.items() if record.get(key) is not None}
+        trace.step, fingerprint = known.pop("step", None), known.pop("graph", None)
+        trace.info = RunInfo(**known)
+        if fingerprint:
+            graph_stem = files.join(os.path.dirname(path), "graph-" + files.safe_name(fingerprint))
             if graph_stem not in self._graphs:
                 self._graphs[graph_stem] = _load_graph(graph_stem)
             trace.graph = self._graphs[graph_stem]
@@ -213,11 +257,13 @@ def _load_graph(stem: str) -> GraphInfo | None:
     path = stem + SIDECAR_SUFFIX
     try:
         record = read_versioned(files.read(path), path)
-        files.size_bytes(stem + ".pb")
-        variables = [Variable(*(entry[field] for field in Variable._fields)) for entry in record["variables"]]
-        sources = {name: line for line, names in record["sources"].items() for name in names}
-        functions = tuple(record.get("functions", ()))
-    except (OSError, KeyError, TypeError, AttributeError, TraceError) as error:
+        with reading(stem + ".pb"):
+            graph_pb2.GraphDef.FromString(files.read(stem + ".pb"))
+        with reading(path):
+            variables = list(_VARIABLES.read(record["variables"]))
+            sources = {name: line for line, names in record["sources"].items() for name in TEXTS.read(names)}
+            functions = TEXTS.read(record.get("functions", []))
+    except (OSError, TraceError) as error:
         warn_unreadable(error)
         return None
     proto_path = stem + ".pb" if files.is_remote(stem) else os.path.abspath(stem + ".pb")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
 import json
 import re
 import threading
@@ -16,6 +17,7 @@ from profhooks.log import logger
 from profhooks.tf_internals import op_frames
 from profhooks.trace.details import dtype_name
 from profhooks.trace.inputs import resolve_input
+from profhooks.trace.live_graph import graph_def_of
 from profhooks.trace.source import is_users_file
 
 VARIABLE_TYPES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
@@ -164,7 +166,7 @@ def from_graph_def(
     functions: tuple[str, ...] = (),
 ) -> GraphInfo:
     """Takes over `graph_def`, and empties its large constants, which are often the user's data."""
-    for node in graph_def.node:
+    for node in itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function)):
         if node.op == "Const" and node.attr["value"].tensor.ByteSize() > _LARGEST_KEPT_CONSTANT_BYTES:
             tensor = node.attr["value"].tensor
             for field, _ in tensor.ListFields():
@@ -200,8 +202,7 @@ def describe(graph: Any) -> GraphInfo:
                 for variable in graph.get_collection("trainable_variables")
                 for part in getattr(variable, "values", [variable])[:1]  # A mirrored variable counts once.
             }
-            graph_def = graph.as_graph_def(add_shapes=True)
-            _described[graph] = version, from_graph_def(graph_def, trainable, _source_lines(graph))
+            _described[graph] = version, from_graph_def(graph_def_of(graph), trainable, _source_lines(graph))
         return _described[graph][1]
 
 

@@ -28,6 +28,7 @@ class Table:
         missed_gpu: Whether a GPU may have been at work that the source did not watch, though no op shows it.
         notes: What the source cannot tell about time.
         memory_notes: What it cannot tell about memory.
+        is_cut: Whether the step went on after the last row.
     """
 
     def __init__(
@@ -39,8 +40,10 @@ class Table:
         missed_gpu: bool = False,
         notes: tuple[str, ...] = (),
         memory_notes: tuple[str, ...] = (),
+        is_cut: bool = False,
     ) -> None:
         self.details = details
+        self.is_cut = is_cut
         self.has_gpu_streams, self.missed_gpu = has_gpu_streams, missed_gpu
         self.notes, self.memory_notes = notes, memory_notes
         rows, self.clock_warnings = clocks.repair(rows)

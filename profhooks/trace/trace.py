@@ -17,6 +17,7 @@ from profhooks.trace.timeline.steps import TimelineStep
 from profhooks.trace.xplane.profile import XPlaneStep
 
 T = TypeVar("T")
+HUGE_BYTES = 40 * 2**20  # About 130,000 op runs.
 
 
 class TraceError(ValueError):
@@ -96,11 +97,23 @@ class Trace:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the source cannot tell about time."""
-        return tuple(dict.fromkeys(self.table.notes + self.info.notes)) if self.source else self.info.notes
+        return tuple(dict.fromkeys(self.table.notes + self.info.notes))
 
     @property
     def memory_notes(self) -> tuple[str, ...]:
-        return self.table.memory_notes if self.source else self.info.memory_notes
+        return self.table.memory_notes or self.info.memory_notes
+
+    @property
+    def size_bytes(self) -> int:
+        """Of what TensorFlow gave for this step alone; otherwise 0."""
+        if self.xplane and not self.xplane.span_ns:
+            return len(self.xplane.data)
+        return 0 if self.source else len(self.serialized())
+
+    @property
+    def is_huge(self) -> bool:
+        """Too large to decode inside a training process. That takes ten times the size, or more."""
+        return self.size_bytes > HUGE_BYTES
 
     @property
     def fetches(self) -> tuple[str, ...]:

@@ -63,7 +63,7 @@ def test_top_by_and_csv(folder, command):
     )
     for name, key in (("summary", "name"), ("memory", "op")):
         rows = list(csv.DictReader(io.StringIO(command(name, folder, "--csv")[1])))
-        assert [row[key] for row in rows] == ["net/a", "'" + AWKWARD] * 3
+        assert [row[key] for row in rows] == ["net/a", "'" + AWKWARD.encode("unicode_escape").decode()] * 3
 
 
 def test_plots(folder, tmp_path, command):

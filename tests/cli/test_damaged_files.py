@@ -1,5 +1,7 @@
 """A damaged file gives a result or exit status 2. Any other error leaves `main`, and so fails these tests."""
 
+import gzip
+import json
 import shutil
 
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 SAMPLES = support.ROOT / "tests" / "data" / "format_1"
 TRACE_INFO, GRAPH_INFO = "trace-2-worker-1.info.json", "graph-309e920893e5.info.json"
+STATS = "allocator-stats.jsonl"
 
 
 def damage(path, data, position, byte):
@@ -42,3 +45,57 @@ def test_a_figure_that_is_not_finite_names_its_file(folder, command, number):
     (folder / TRACE_INFO).write_text(f'{{"format_version": 1, "examples_per_sec": {number}}}')
     status, _, errors = command("summary", folder, "--json")
     assert status == 2 and TRACE_INFO in errors
+
+
+json_values = st.recursive(
+    st.sampled_from([None, True, -1, 10, 1.5, 10**30, "10", ""]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "a"]), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@given(name=st.sampled_from([TRACE_INFO, GRAPH_INFO, STATS]), key=st.integers(0, 99), value=json_values | st.just(...))
+def test_a_value_of_any_form_leaves_the_rest_of_the_folder_readable(folder, command, name, key, value):
+    synthetic.save(
+        folder / "other", [] if (folder / "other").exists() else [synthetic.trace([synthetic.op("a", 0, 5)], 9)]
+    )
+    record = json.loads((SAMPLES / name).read_text().splitlines()[0])
+    key = list(record)[key % len(record)]
+    (folder / name).write_text(json.dumps({k: v for k, v in {**record, key: value}.items() if v is not ...}))
+    assert [command(each, folder)[0] for each in ("summary", "memory")] == [0, 0]
+    shutil.copy(SAMPLES / name, folder)
+
+
+@pytest.mark.parametrize(
+    "name, old, new",
+    [
+        (TRACE_INFO, b'"step": 2', b'"step": "2"'),
+        (GRAPH_INFO, b'"sources": {', b'"sources": null, "other": {'),
+        (STATS, b'"devices"', b'"others"'),
+        (GRAPH_INFO.replace("info.json", "pb"), b"\n", b"\xff"),
+    ],
+)
+def test_the_damaged_file_is_named(folder, command, warnings_logged, name, old, new):
+    synthetic.save(folder, [synthetic.trace([synthetic.op("a", 0, 5)], 9)])
+    (folder / name).write_bytes((SAMPLES / name).read_bytes().replace(old, new))
+    assert command("memory", folder)[0] == 0 and f"{name} is damaged" in str(warnings_logged())
+
+
+@pytest.mark.parametrize(
+    "start, item", [(b'{"devStats": [', b"{},"), (b'{"traceEvents": [', b"[],"), (b"", b"dev_stats{}")]
+)
+def test_a_small_file_that_unpacks_to_a_great_many_values_is_refused(tmp_path, command, start, item):
+    (tmp_path / "trace.gz").write_bytes(gzip.compress(start + item * 10_000_000))
+    status, _, errors = command("summary", tmp_path / "trace.gz")
+    assert status == 2 and "200 times its size" in errors
+
+
+def test_json_with_too_many_values_is_refused(tmp_path, command):
+    (tmp_path / "trace.json").write_bytes(b'{"devStats": [' + b"{}," * 16_000_000)
+    assert "30,000,000 values" in command("summary", tmp_path / "trace.json")[2]
+
+
+def test_control_characters_do_not_pass_into_csv(tmp_path, command):
+    synthetic.save(tmp_path, [synthetic.trace([synthetic.op("a\x1b[2J\x00\rb", 0, 5, records=[(1, 8)])], 1)])
+    for name in ("summary", "memory"):
+        assert "a\\x1b[2J\\x00\\rb" in command(name, tmp_path, "--csv")[1]

@@ -48,6 +48,8 @@ def replays(trace: Trace) -> list[Replay]:
 
 
 def _replay_all(trace: Trace) -> list[Replay]:
+    if trace.table.is_cut:  # The peak may lie in the part that is missing.
+        return []
     return [_replay(trace.table, ledger) for ledger in read_ledgers(trace.table)]
 
 

@@ -97,7 +97,7 @@ def measure_time(trace: Trace) -> StepTime:
         by_type[op.type] += total_us
         by_phase[op.phase] += total_us
     counted = [op.flops for op in ops if has_flops(op.type)]
-    flops = _sum_if_known(counted) if counted else None
+    flops = _sum_if_known(counted) if counted and not table.is_cut else None
     return StepTime(
         step=trace.step,
         task=trace.task,

@@ -17,7 +17,7 @@ def is_stall_due(job: Job) -> bool:
 def explain_stall(job: Job, label: Label, trace: Trace, source_of: Callable[[str], str | None]) -> None:
     job.sheet.stalls.use_trace()
     stall_us = job.sheet.usual_runs[label].stall_secs(job.watch.lap.secs[label]) * 1e6
-    if not stall_us or not trace.table.count:
+    if not stall_us or trace.is_huge or not trace.table.count:
         return
     symptoms = symptoms_of(trace)
     suspects = [(op, symptoms.input_wait.duration_us) for op in symptoms.input_wait.ops[:1]] + list(symptoms.slowest)

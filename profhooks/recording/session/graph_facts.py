@@ -7,17 +7,16 @@ from typing import Any, Mapping
 import numpy as np
 import tensorflow as tf
 
+from profhooks.trace import live_graph
 from profhooks.trace.graph import users_source
 from profhooks.trace.job_log import Constant, Feed
 
-_LEAST_CONSTANT_BYTES = 2**20
 _MOST_LISTED = 4
 
 
 def large_constants(graph: tf.Graph) -> tuple[Constant, ...]:
-    """By their shapes, since reading a constant copies it."""
-    sized = ((op, _bytes_of(op.outputs[0]) or 0) for op in graph.get_operations() if op.type == "Const")
-    large = [Constant(op.name, size, users_source(op)) for op, size in sized if size >= _LEAST_CONSTANT_BYTES]
+    sizes = live_graph.large_constants(graph.get_operations())
+    large = [Constant(op.name, size_bytes, users_source(op)) for op, size_bytes in sizes.items()]
     return tuple(sorted(large, key=lambda constant: -constant.bytes)[:_MOST_LISTED])
 
 
@@ -39,11 +38,6 @@ def source_of(graph: tf.Graph, op_name: str) -> str | None:
         return users_source(graph.get_operation_by_name(op_name))
     except (KeyError, ValueError):  # The optimiser made it.
         return None
-
-
-def _bytes_of(tensor: tf.Tensor) -> int | None:
-    elements = tensor.shape.num_elements()
-    return None if elements is None else elements * tensor.dtype.size
 
 
 def _form_of(value: object) -> str:

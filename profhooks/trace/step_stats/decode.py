@@ -27,6 +27,12 @@ from profhooks.trace.step_stats.tracer_rows import Node, gpu_rows, host_row, is_
 from profhooks.trace.table import Table
 
 _REMOTE_COPY = re.compile(r"(\S+) from (\S+) to (\S+)")
+# TensorFlow stops collecting at about 2**20 op runs, and leaves no mark.
+_CUT_ROWS = 2**20 - 2**10
+_CUT_NOTE = (
+    "The trace is cut short, since TensorFlow records only about a million op runs a step. Times cover the start of "
+    "the step alone, and memory and FLOPs are unknown. Trace a step with shorter loops."
+)
 
 
 def decode(run_metadata: bytes) -> Table:
@@ -42,12 +48,15 @@ def decode(run_metadata: bytes) -> Table:
         elif len(keys):
             parts.append(_op_columns(device, nodes, keys))
 
+    is_cut = sum(len(part.name) for part in parts) >= _CUT_ROWS
     on_gpus = as_columns(gpu_rows(streams, joined(parts)) if streams else ())
     op_names = set(chain.from_iterable(part.name for part in parts)) if hosts else set()
     for device, keys in hosts:
         is_other = np.array([not repeats_op(name, op_names) for name in nodes.names(keys)], dtype=bool)
         parts.append(as_columns(host_row(device, node) for node in _nodes_at(nodes, keys[is_other])))
-    return Table(joined([*parts, on_gpus]), nodes, has_gpu_streams=bool(streams))
+    notes = (_CUT_NOTE,) * is_cut
+    rows = joined([*parts, on_gpus])
+    return Table(rows, nodes, has_gpu_streams=bool(streams), notes=notes, memory_notes=notes, is_cut=is_cut)
 
 
 def parse_label(label: str, name: str) -> tuple[str, tuple[str, ...]]:
