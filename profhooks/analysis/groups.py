@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from profhooks.analysis import names
 from profhooks.analysis.models import model_numbers
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.analysis import StepTime
+from profhooks.analysis.time.breakdown import LayerTime
 from profhooks.trace.graph import GraphInfo
 
 
@@ -31,6 +33,13 @@ class TypicalTime(NamedTuple):
     highest_us: int
 
 
+class TypicalLayer(NamedTuple):
+    time: TypicalTime
+    forward_us: float
+    backward_us: float
+    layer: LayerTime  # In one of the traces, the median one if possible.
+
+
 @dataclass(frozen=True)
 class Group:
     """The traces of one train op of one model on one worker. Those of runs with occasional work are a group apart."""
@@ -46,6 +55,10 @@ class Group:
     by_type: tuple[TypicalTime, ...] = field(repr=False)
     by_scope: tuple[TypicalTime, ...] = field(repr=False)
     by_phase: tuple[TypicalTime, ...]
+    by_source: tuple[TypicalTime, ...] = field(repr=False)
+    by_layer: tuple[TypicalLayer, ...] = field(repr=False)
+    in_slowest_layer: tuple[TypicalLayer, ...] = field(repr=False)
+    op_time_us: float  # The median of the summed op time. No median in the tables is larger.
     members: tuple[int, ...] = field(repr=False)  # Indexes among the traces.
     typical: int = field(repr=False)  # The member of median length.
     occasional_fetches: tuple[str, ...] = ()
@@ -96,6 +109,10 @@ def _group(analyses: Sequence[StepTime], indexes: list[int]) -> Group:
     extra = first.occasional_fetches
     label = run_label(tuple(name for name in first.fetches or dict.fromkeys(updated) if name not in extra), first.task)
     ordinary = [] if extra else own  # The speed of untraced steps is that of ordinary ones.
+    typical = sorted(indexes, key=lambda index: analyses[index].wall_us)[(len(indexes) - 1) // 2]
+    layers = [analyses[index].by_layer for index in sorted(indexes, key=typical.__eq__)]
+    by_layer = _typical_layers(layers)
+    slowest = by_layer[0].time.name if by_layer else None
     return Group(
         label=f"{label} with occasional {run_label(extra, None)}" if extra else label,
         occasional_fetches=extra,
@@ -109,8 +126,26 @@ def _group(analyses: Sequence[StepTime], indexes: list[int]) -> Group:
         by_type=_typical([analysis.by_type for analysis in own]),
         by_scope=_typical([analysis.by_scope for analysis in own]),
         by_phase=_typical([analysis.by_phase for analysis in own]),
+        by_source=_typical([((row.name, row.total_us) for row in analysis.by_source) for analysis in own]),
+        by_layer=by_layer,
+        in_slowest_layer=_typical_layers(
+            [[part for row in rows if row.name == slowest for part in row.parts] for rows in layers]
+        ),
+        op_time_us=statistics.median(sum(phase.total_us for phase in analysis.by_phase) for analysis in own),
         members=tuple(indexes),
-        typical=sorted(indexes, key=lambda index: analyses[index].wall_us)[(len(indexes) - 1) // 2],
+        typical=typical,
+    )
+
+
+def _typical_layers(per_trace: Sequence[Sequence[LayerTime]]) -> tuple[TypicalLayer, ...]:
+    last = {row.name: row for rows in per_trace for row in rows}
+    totals, forward, backward = (
+        {time.name: time for time in _typical([((row.name, figure(row)) for row in rows) for rows in per_trace])}
+        for figure in map(operator.attrgetter, ("total_us", "forward_us", "backward_us"))
+    )
+    return tuple(
+        TypicalLayer(time, forward[name].median_us, backward[name].median_us, last[name])
+        for name, time in totals.items()
     )
 
 

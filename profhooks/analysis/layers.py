@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import weakref
 from collections import defaultdict
-from typing import Iterable, Mapping, NamedTuple
+from typing import Iterable, Mapping, NamedTuple, Pattern
 
 from profhooks.analysis import names
 from profhooks.analysis.structure import forward_of, structure_of
 from profhooks.trace.gradients import forward_scope, in_gradient_scope
 from profhooks.trace.graph import GraphInfo
+from profhooks.trace.rows import KERNEL, OP
 from profhooks.trace.trace import Trace
 
 OPTIMISER, INPUT = "(optimiser)", "(input)"
@@ -52,16 +54,52 @@ def place_of(trace: Trace, name: str, phase: str) -> Place:
     """Of one of the trace's ops. A gradient is in its forward op's layer."""
     if phase in (names.UPDATE, names.INPUT):
         return Place(OPTIMISER if phase == names.UPDATE else INPUT, "")
+    return trace.once(_layers_of).place(_forward_name(trace, name))
+
+
+def place_within(trace: Trace, name: str, phase: str, scope: str) -> Place | None:
+    """The op's place if `scope` were a layer; None outside it. That is a layer's name, or any run of scopes."""
+    place = place_of(trace, name, phase)
+    paths = [(place.copy, [place.layer, *place.inner])]
+    if place.layer not in (OPTIMISER, INPUT) and not (place.layer + "/").startswith(scope + "/"):
+        copy, parts = scopes_of(_forward_name(trace, name))
+        paths += [("", [copy, *parts])] if _COPY.match(scope) else [(copy, parts)]
+    for copy, parts in paths:
+        path = "/".join(parts)
+        found = _scope_pattern(scope).search(path)
+        if found:
+            return Place(scope, f"{copy}/{path[: found.end()]}", tuple(path[found.end() :].split("/")[1:]))
+    return None
+
+
+def scopes_within(totals: Mapping[str, int], scope: str) -> dict[str, int]:
+    """Of the totals by name scope, those directly inside `scope`."""
+    pattern = re.compile(_scope_pattern(scope).pattern + "/[^/]+$")
+    inside = {name: total for name, total in totals.items() if pattern.search(name)}
+    # A gradient's scope ends like its forward op's, but is another.
+    return {name: total for name, total in inside.items() if name.startswith(scope + "/")} or inside
+
+
+@functools.lru_cache(maxsize=16)
+def _scope_pattern(scope: str) -> Pattern[str]:
+    text = re.sub(r"_\\\*(?=/|$)", r"(?:_\\*)?", re.escape(scope))  # The first of the repeats has no number.
+    return re.compile("(?:^|(?<=/))" + text.replace(r"\*", r"(?:\d+|\*)") + "(?=/|$)")
+
+
+def _forward_name(trace: Trace, name: str) -> str:
     graph = trace.graph_info
-    if graph:
-        name = forward_of(name, graph) or next(iter(graph.nodes_behind(name)), name)
-    return trace.once(_layers_of).place(name)
+    return forward_of(name, graph) or next(iter(graph.nodes_behind(name)), name) if graph else name
+
+
+@functools.lru_cache(maxsize=4096)
+def is_costly(op_type: str) -> bool:
+    return _COSTLY_TYPE.search(op_type) is not None
 
 
 def _layers_of(trace: Trace) -> Layers:
     graph = trace.graph_info
     if graph is None:
-        types = dict(zip(trace.table.columns.name, trace.table.columns.type))
+        types = {row.name: row.type for row in trace.table.rows if row.kind in (OP, KERNEL)}
         return Layers(types, _costly(types, types), {})
     if graph not in _layers:
         _layers[graph] = _layers_in(graph)
@@ -69,8 +107,7 @@ def _layers_of(trace: Trace) -> Layers:
 
 
 def _costly(ops: Iterable[str], types: Mapping[str, str]) -> set[str]:
-    costly_types = set(filter(_COSTLY_TYPE.search, set(types.values())))
-    return {name for name in ops if types[name] in costly_types}
+    return {name for name in ops if is_costly(types[name])}
 
 
 def _layers_in(graph: GraphInfo) -> Layers:
@@ -89,9 +126,8 @@ def _layers_in(graph: GraphInfo) -> Layers:
 
 def scopes_of(name: str) -> tuple[str, list[str]]:
     """The tower or replica that an op is in, and its other scopes, without those of calls and gradients."""
-    path = _HELPER.sub("", name).rpartition("/")[0]
-    if in_gradient_scope(name):
-        path = forward_scope(name)
+    name = _HELPER.sub("", name)
+    path = forward_scope(name) if in_gradient_scope(name) else name.rpartition("/")[0]
     parts: list[str] = []
     for piece in _BRANCH.split(path + "/"):
         inner = [part for part in piece.split("/") if part and not _CALL.fullmatch(part)]
@@ -115,7 +151,7 @@ class Layers:
         seen = set()
         ops = list(ops)
         self._compares_weights = bool(weights)
-        costly = costly or {name for name in ops if "/" in name}
+        costly = costly or {name for name in ops if scopes_of(name)[1]}
         for name in ops:
             scope = name.rpartition("/")[0]
             if name in costly or scope not in seen:
@@ -140,16 +176,16 @@ class Layers:
             return Place(folded_name([copy, _NUMBER.sub("", copy)]), copy)
         return Place(scope.layer, "/".join([copy, *parts[:depth]]), tuple(parts[depth:]))
 
-    def _add(self, parts: list[str], is_costly: bool, weights: Mapping[str, int | None]) -> None:
+    def _add(self, parts: list[str], costly: bool, weights: Mapping[str, int | None]) -> None:
         scope = self._root
-        scope.costly += is_costly
+        scope.costly += costly
         for part in parts:
             if part not in scope.children:
                 scope.children[part] = _Scope()
             scope = scope.children[part]
-            scope.costly += is_costly
+            scope.costly += costly
             scope.weights.update(weights)
-        scope.own_costly += is_costly
+        scope.own_costly += costly
 
     def _split(self, scope: _Scope, prefix: str, taken: set[str]) -> None:
         scope.is_split = True
@@ -170,7 +206,7 @@ class Layers:
             if len(parts) == 1 and self._holds_the_model(scope.children[parts[0]]):
                 to_split = scope.children[parts[0]]
         if to_split:
-            is_skipped = to_split.costly >= _SKIPPED_SHARE * self._root.costly
+            is_skipped = to_split.costly >= _SKIPPED_SHARE * (self._root.costly - self._root.own_costly)
             self._split(to_split, prefix if is_skipped else to_split.layer + "/", taken)
 
     def _holds_the_model(self, scope: _Scope) -> bool:

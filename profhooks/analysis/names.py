@@ -8,7 +8,6 @@ from collections import defaultdict
 from typing import Iterable
 
 from profhooks.trace.gradients import in_gradient_scope
-from profhooks.trace.graph import GraphInfo
 
 FORWARD, BACKWARD, UPDATE, INPUT = "forward", "backward", "update", "input"
 NO_SCOPE = "(no scope)"
@@ -17,6 +16,9 @@ _INPUT_TYPE = re.compile(
     r"IteratorGetNext|MultiDeviceIteratorGetNext|QueueDequeue|ReaderRead|Unstage|(Ordered)?MapUnstage|BarrierTakeMany"
 )
 _UPDATE_TYPE = re.compile(r"(Resource)?(Sparse)?Apply")
+_UPDATE_NAME = re.compile(
+    r"/update[_/]|(^|/)(?i:adamw?|sgd|rmsprop|ada(grad|delta|max|factor)|nadam|ftrl|lion|lamb)(_\d+)?/"
+)
 _SUMMARY_TYPE = re.compile(r".*Summary(V\d)?")
 
 
@@ -41,11 +43,12 @@ def waits_for_input(name: str, op_type: str) -> bool:
 
 
 def phase_of(name: str, op_type: str) -> str:
+    """A guess from the name. `structure.phase_of` knows better where there is a graph."""
     if waits_for_input(name, op_type) or name.startswith("tf.data/"):
         return INPUT
-    if is_update_type(op_type) or "/update_" in name:
-        return UPDATE
-    return BACKWARD if in_gradient_scope(name) else FORWARD
+    if in_gradient_scope(name) and not is_update_type(op_type):
+        return BACKWARD
+    return UPDATE if is_update_type(op_type) or _UPDATE_NAME.search(name) else FORWARD
 
 
 def totals_by_scope(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:
@@ -65,7 +68,3 @@ def totals_by_scope(amounts: Iterable[tuple[str, int]]) -> dict[str, int]:
 
 def largest_first(totals: dict[str, int]) -> list[tuple[str, int]]:
     return sorted(totals.items(), key=lambda item: (-item[1], item[0]))
-
-
-def sources_of(ops: Iterable[str], graph: GraphInfo | None) -> dict[str, str | None]:
-    return {op: graph.source_of(op) for op in ops} if graph else {}

@@ -31,10 +31,10 @@ class Overview:
         return tuple(found.finding for found in self.diagnoses)
 
 
-def overview_of(traces: Iterable[Trace], logs: Sequence[JobLog] = ()) -> Overview:
+def overview_of(traces: Iterable[Trace], logs: Sequence[JobLog] = (), within: str | None = None) -> Overview:
     times, peaks, samples, graphs = [], [], [], []
     for trace in traces:
-        times.append(measure_time(trace))
+        times.append(measure_time(trace, within))
         peaks.append(allocator_peaks(trace))
         samples += samples_of(trace)
         graphs.append(trace.graph_info)

@@ -40,6 +40,18 @@ def source_of(name: str, graph: GraphInfo | None) -> str | None:
     return graph.source_of(forward_of(name, graph) or name) or graph.source_of(name) if graph else None
 
 
+def sources_of(ops: Iterable[str], graph: GraphInfo | None) -> dict[str, str | None]:
+    """For a running job. A session's gradients tell their forward ops by name, which spares it parsing the graph."""
+    return {op: source_of(op, graph) if graph.functions else graph.source_of(op) for op in ops} if graph else {}
+
+
+def callers_of(name: str, graph: GraphInfo | None) -> tuple[str, ...]:
+    """The user's lines that led to `source_of`, innermost first."""
+    if not graph or not graph.callers:
+        return ()
+    return graph.callers.get(forward_of(name, graph) or next(iter(graph.nodes_behind(name)), name), ())
+
+
 def forward_of(name: str, graph: GraphInfo) -> str | None:
     """The forward node of a trace's op, if that is a gradient."""
     nodes = graph.nodes_behind(name)
@@ -69,7 +81,7 @@ class Structure:
 
         write_types = set(filter(_WRITE_TYPE.match, set(self.types.values())))
         writes = {name for name, op_type in self.types.items() if op_type in write_types}
-        gradients, self.forward = _named_gradients(graph)
+        gradients, self.forward = _named_gradients(graph, self.inputs)
         after_gradients = _reach(gradients, users, stop_at=writes)
         before_gradients = _reach(gradients, self.inputs)
         self.model = before_gradients - after_gradients
@@ -146,31 +158,38 @@ def _data_inputs(graph: GraphInfo) -> dict[str, list[str]]:
     return inputs
 
 
-def _named_gradients(graph: GraphInfo) -> tuple[set[str], dict[str, str]]:
+def _named_gradients(graph: GraphInfo, inputs: Mapping[str, list[str]]) -> tuple[set[str], dict[str, str]]:
     """The nodes that are named as gradients, and the forward nodes of those whose names tell them."""
-    gradients = set(filter(in_gradient_scope, graph.nodes))
-    in_scope = {}  # A tape names most gradients after a scope only. Its last node stands for it.
+    gradients = set(filter(in_gradient_scope, inputs))
     forward = {}
-    for name in graph.nodes:
+    last_in: dict[str, str] = {}  # By scope.
+    user_in: dict[tuple[str, str], str] = {}  # By scope and input.
+    for name in inputs:
         if name not in gradients:
-            in_scope[name.rpartition("/")[0]] = name
-            own = next((each for each in forward_in_own_scope(name) if each in graph.nodes), None)
+            scope = name.rpartition("/")[0]
+            last_in[scope] = name
+            user_in.update({(scope, each): name for each in inputs[name]})
+            own = next((each for each in forward_in_own_scope(name) if each in inputs), None)
             if own:
                 forward[name] = own
 
-    def find(path: str) -> str | None:
-        return next(iter(graph.nodes_run_as(path)), None) or in_scope.get(path)
+    def in_scope(name: str, scope: str) -> str | None:
+        """A tape names many gradients after a scope only. They read their forward op's result or operands."""
+        read = [each for each in inputs[name] if each not in gradients]
+        earlier = [forward[each] for each in inputs[name] if each in forward]
+        found = [each for each in read if each.rpartition("/")[0] == scope]
+        found += [user_in[scope, each] for each in read if (scope, each) in user_in]
+        found += [each for each in earlier if each.rpartition("/")[0] == scope]
+        return found[0] if found else last_in.get(scope)
 
-    for name in filter(gradients.__contains__, graph.nodes):
-        paths = forward_names(name)
-        found = next(filter(None, map(find, paths)), None)
+    for name in filter(gradients.__contains__, inputs):
+        paths, found = forward_names(name), None
         while paths and not found:
+            choices = (next(iter(graph.nodes_run_as(path)), None) or in_scope(name, path) for path in paths)
+            found = next(filter(None, choices), None)
             paths = [path.rpartition("/")[0] for path in paths if "/" in path]
-            found = next(filter(None, map(find, paths)), None)
         if found:
-            forward[name] = found
-    for name, found in forward.items():  # A gradient's own gradient.
-        forward[name] = forward.get(found, found)
+            forward[name] = forward.get(found, found)  # It may be a gradient's own gradient.
     return gradients | forward.keys(), forward
 
 

@@ -6,6 +6,7 @@ import argparse
 import sys
 
 from profhooks.analysis.overview import overview_of
+from profhooks.checks import InputError
 from profhooks.cli import common
 from profhooks.render.csv_output import time_csv
 from profhooks.render.json_output.common import as_json
@@ -16,16 +17,22 @@ from profhooks.render.text import time_view
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", help=common.PATH_HELP)
     parser.add_argument("--by", choices=time_view.GROUPINGS, help="show only this breakdown")
+    parser.add_argument(
+        "--within", metavar="NAME", help="count only the ops in this layer or scope, and list the scopes inside it"
+    )
     common.add_output_arguments(parser, "each trace's ops, or the --by breakdown,")
 
 
 def run(arguments: argparse.Namespace) -> int:
     traces, logs = common.read_with_logs(arguments.path)
-    overview = overview_of(common.one_at_a_time(traces), logs)
+    within = (arguments.within or "").strip("/") or None
+    overview = overview_of(common.one_at_a_time(traces), logs, within)
+    if within and not any(time.ops for time in overview.traces):
+        raise InputError(f"no traced op is in {within!r}; --by layer and --by scope list the names")
     if arguments.json:
         print(as_json(summary_json(overview)))
     elif arguments.csv:
         sys.stdout.write(time_csv(overview.traces, arguments.by or "op"))
     else:
-        common.show(time_view.overview_blocks(overview, arguments.top, arguments.by))
+        common.show(time_view.overview_blocks(overview, arguments.top, arguments.by, within))
     return 0

@@ -17,10 +17,11 @@ _OP_TIME_HEADER = (
     *("name", "type", "device", "count", "total_us", "dispatch_us"),
     *("phase", "source", "flops", "flops_per_sec"),
 )
+_LAYER_TIME_HEADER = ("name", "repeats", "total_us", "forward_us", "backward_us", "held_bytes", "source")
 
 
 def time_csv(analyses: Iterable[StepTime], by: str) -> str:
-    header = _OP_TIME_HEADER if by == "op" else ("name", "total_us")
+    header = {"op": _OP_TIME_HEADER, "layer": _LAYER_TIME_HEADER}.get(by, ("name", "total_us"))
     rows = ((time.step, time.task, " ".join(time.fetches), *row) for time in analyses for row in _time_rows(time, by))
     return _as_csv(("step", "task", "fetches", *header), rows)
 
@@ -32,6 +33,11 @@ def _time_rows(time: StepTime, by: str) -> Iterator[tuple[Cell, ...]]:
                 *(op.name, op.type, op.device, op.count, op.total_us, op.dispatch_us),
                 *(op.phase, op.source, op.flops, op.flops_per_sec),
             )
+    elif by == "layer":
+        for row in time.by_layer:
+            yield row.name, row.repeats, row.total_us, row.forward_us, row.backward_us, row.held_bytes, row.source
+    elif by == "source":
+        yield from ((line.name, line.total_us) for line in time.by_source)
     else:
         for total in {"type": time.by_type, "scope": time.by_scope, "phase": time.by_phase}[by]:
             yield total.name, total.total_us

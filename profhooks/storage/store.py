@@ -72,11 +72,15 @@ def save_graph(folder: str, graph: GraphInfo) -> tuple[list[str], list[str]]:
         ops_by_line: dict[str, list[str]] = {}
         for name, line in graph.sources.items():
             ops_by_line.setdefault(line, []).append(name)
+        ops_by_callers: dict[tuple[str, ...], list[str]] = {}
+        for name, lines in graph.callers.items():
+            ops_by_callers.setdefault(lines, []).append(name)
         variables = [variable._asdict() for variable in graph.variables]
         record = {
             "format_version": FORMAT_VERSION,
             "variables": variables,
             "sources": ops_by_line,
+            "callers": [{"lines": lines, "ops": ops} for lines, ops in ops_by_callers.items()],
             "functions": graph.functions,
         }
         files.write(sidecar_path, json.dumps(record).encode())
@@ -262,9 +266,11 @@ def _load_graph(stem: str) -> GraphInfo | None:
         with reading(path):
             variables = list(_VARIABLES.read(record["variables"]))
             sources = {name: line for line, names in record["sources"].items() for name in TEXTS.read(names)}
+            stacks = [(TEXTS.read(entry["lines"]), TEXTS.read(entry["ops"])) for entry in record.get("callers", [])]
+            callers = {name: lines for lines, names in stacks for name in names}
             functions = TEXTS.read(record.get("functions", []))
     except (OSError, TraceError) as error:
         warn_unreadable(error)
         return None
     proto_path = stem + ".pb" if files.is_remote(stem) else os.path.abspath(stem + ".pb")
-    return GraphInfo(functools.partial(files.read, proto_path), variables, sources, functions)
+    return GraphInfo(functools.partial(files.read, proto_path), variables, sources, functions, callers)

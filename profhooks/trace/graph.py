@@ -9,13 +9,14 @@ import json
 import re
 import threading
 import weakref
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 from tensorboard.compat.proto import graph_pb2
 
 from profhooks.log import logger
 from profhooks.tf_internals import op_frames
 from profhooks.trace.details import dtype_name
+from profhooks.trace.gradients import forward_names
 from profhooks.trace.inputs import resolve_input
 from profhooks.trace.live_graph import graph_def_of
 from profhooks.trace.source import is_users_file
@@ -29,6 +30,7 @@ _INLINED_SCOPE = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+/")
 _REWRITTEN = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:(?:Leaf|Internal)_\d+_|Add_(?=\D)|Mul_(?=\D))?")
 _ADDED = re.compile(r"^ConstantFolding/|-\d+-(\d+-)?\w+-(LayoutOptimizer|AutoMixedPrecision)$")
 _LARGEST_KEPT_CONSTANT_BYTES = 1024
+_MOST_LINES = 4
 
 
 class Variable(NamedTuple):
@@ -51,10 +53,12 @@ class GraphInfo:
         variables: list[Variable],
         sources: dict[str, str],
         functions: tuple[str, ...] = (),
+        callers: dict[str, tuple[str, ...]] | None = None,
     ) -> None:
         self.read_graph_def = read_graph_def
         self.variables = variables
         self.sources = sources  # Op name to "file:line".
+        self.callers = callers or {}  # Op name to the user's lines that led to that one, innermost first.
         self.functions = functions
         self._fingerprint = ""
         self._aliases: dict[str, list[str]] | None = None
@@ -65,6 +69,7 @@ class GraphInfo:
         if not self._fingerprint:
             digest = hashlib.sha256(self.read_graph_def())
             digest.update(json.dumps([self.variables, self.sources]).encode())
+            digest.update(json.dumps(self.callers).encode() if self.callers else b"")
             self._fingerprint = digest.hexdigest()[:12]
         return self._fingerprint
 
@@ -105,7 +110,9 @@ class GraphInfo:
         return found
 
     def source_of(self, name: str) -> str | None:
-        """The line that made an op. Graph optimisation names its ops after the ones they replace."""
+        """The line that made an op, or a gradient's forward op. Rewritten ops are named after those they replace."""
+        name = next((each for each in forward_names(name) if each in self.sources), name)
+        name = name if name in self.sources else _ADDED.sub("", _REWRITTEN.sub("", name))
         while name and name not in self.sources:
             lines = {self.sources.get(node) for node in self.nodes_run_as(name)} if self.functions else ()
             if lines:
@@ -162,10 +169,13 @@ def variables_in(graph_def: Any, trainable: set[str] | None = None) -> list[Vari
 def from_graph_def(
     graph_def: Any,
     trainable: set[str] | None = None,
-    sources: dict[str, str] | None = None,
+    stacks: dict[str, tuple[str, ...]] | None = None,
     functions: tuple[str, ...] = (),
 ) -> GraphInfo:
-    """Takes over `graph_def`, and empties its large constants, which are often the user's data."""
+    """Takes over `graph_def`, and empties its large constants, which are often the user's data.
+
+    `stacks` has each op's `users_lines`.
+    """
     for node in itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function)):
         if node.op == "Const" and node.attr["value"].tensor.ByteSize() > _LARGEST_KEPT_CONSTANT_BYTES:
             tensor = node.attr["value"].tensor
@@ -173,7 +183,11 @@ def from_graph_def(
                 if field.name not in ("dtype", "tensor_shape"):
                     tensor.ClearField(field.name)
     serialized = graph_def.SerializeToString(deterministic=True)
-    return GraphInfo(functools.partial(bytes, serialized), variables_in(graph_def, trainable), sources or {}, functions)
+    sources = {name: lines[0] for name, lines in (stacks or {}).items()}
+    outer_lines = {lines: lines[1:] for lines in (stacks or {}).values()}  # Many ops share each.
+    callers = {name: outer_lines[lines] for name, lines in (stacks or {}).items() if len(lines) > 1}
+    variables = variables_in(graph_def, trainable)
+    return GraphInfo(functools.partial(bytes, serialized), variables, sources, functions, callers)
 
 
 _described: weakref.WeakKeyDictionary[Any, tuple[int, GraphInfo]] = weakref.WeakKeyDictionary()
@@ -202,15 +216,19 @@ def describe(graph: Any) -> GraphInfo:
                 for variable in graph.get_collection("trainable_variables")
                 for part in getattr(variable, "values", [variable])[:1]  # A mirrored variable counts once.
             }
-            _described[graph] = version, from_graph_def(graph_def_of(graph), trainable, _source_lines(graph))
+            _described[graph] = version, from_graph_def(graph_def_of(graph), trainable, stacks_in(graph))
         return _described[graph][1]
 
 
+def users_lines(op: Any) -> Iterator[str]:
+    """The user's line that made a live op, and then those that led to it."""
+    return (f"{filename}:{line}" for filename, line in op_frames(op) if is_users_file(filename))
+
+
 def users_source(op: Any) -> str | None:
-    """The user's line that made a live op."""
-    return next((f"{filename}:{line}" for filename, line in op_frames(op) if is_users_file(filename)), None)
+    return next(users_lines(op), None)
 
 
-def _source_lines(graph: Any) -> dict[str, str]:
-    sources = ((op.name, users_source(op)) for op in graph.get_operations())
-    return {name: source for name, source in sources if source}
+def stacks_in(graph: Any) -> dict[str, tuple[str, ...]]:
+    stacks = ((op.name, tuple(itertools.islice(users_lines(op), _MOST_LINES))) for op in graph.get_operations())
+    return {name: lines for name, lines in stacks if lines}

@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.structure import sources_of
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, holders
 from profhooks.analysis.memory.replay import replays
 from profhooks.trace.records import MemoryStats
@@ -46,7 +47,7 @@ def samples_of(trace: Trace) -> list[MemorySample]:
     kept_without_level: list[Holder] = []
     for peak, replay in zip(allocator_peaks(trace), replays(trace)):
         kept = tuple(holders(trace, replay, len(replay.owners) - 1, 3))
-        sources.update(names.sources_of((holder.op for holder in kept), trace.graph_info))
+        sources.update(sources_of((holder.op for holder in kept), trace.graph_info))
         level = peak.resident_bytes
         if level is None:
             # A variable that grows shows as an ever larger allocation that outlives the step.

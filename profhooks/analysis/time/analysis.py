@@ -4,31 +4,21 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Iterable, NamedTuple
+from typing import NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.layers import scopes_within
+from profhooks.analysis.time.breakdown import LayerTime, SourceTime, by_layer, by_source, is_within, working_ops
 from profhooks.analysis.time.critical_path import CriticalPath, critical_path
-from profhooks.analysis.time.flops import flops_of, has_flops
+from profhooks.analysis.time.flops import has_flops, lacks_formula
 from profhooks.analysis.time.intervals import covered_us
+from profhooks.analysis.time.ops import OpTime, flops_rate, op_times, sum_if_known
 from profhooks.analysis.time.symptoms import Symptoms, symptoms_of, warnings_of
 from profhooks.analysis.time.work import with_backlog, work_of
 from profhooks.trace.devices import is_gpu, short_device
 from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP
 from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace, require_trace
-
-
-class OpTime(NamedTuple):
-    name: str
-    type: str
-    device: str
-    count: int  # type: ignore[assignment]
-    total_us: int | None  # On a GPU, its kernels' time.
-    dispatch_us: int | None  # On a GPU, the host's time to launch them.
-    phase: str
-    source: str | None
-    flops: int | None
-    flops_per_sec: float | None
 
 
 class TimeTotal(NamedTuple):
@@ -82,22 +72,31 @@ class StepTime:
     occasional_fetches: tuple[str, ...] = field(repr=False)
     untraced_total_us: int | None = field(repr=False)
     rate_steps: int | None = field(repr=False)
+    by_layer: tuple[LayerTime, ...] = field(repr=False)
+    by_source: tuple[SourceTime, ...] = field(repr=False)
+    flops_left_out: tuple[TimeTotal, ...] = field(repr=False)  # By type: heavy ops with no formula or no shapes.
 
 
-def measure_time(trace: Trace) -> StepTime:
-    """Time by op, type, scope and device, and the critical path. An unknown figure is None."""
+def measure_time(trace: Trace, within: str | None = None) -> StepTime:
+    """Time by op, type, scope and device, and the critical path. An unknown figure is None.
+
+    With `within`, the ops and their breakdowns are those of that layer or scope.
+    """
     table, work = require_trace(trace).table, work_of(trace)
     wall_us, kernels, kernels_known = table.wall_us, work.kernels, work.kernels_known
     symptoms = symptoms_of(trace)
-    ops = _op_times(trace)
+    ops = op_times(trace)
+    flops, flops_left_out = (None, ()) if table.is_cut else _flops(ops)
+    if within:
+        ops = tuple(op for op in ops if is_within(trace, op, within))
+    working = working_ops(trace, ops)
     timed = [(op, op.total_us) for op in ops if op.total_us is not None]
     by_type: dict[str, int] = defaultdict(int)
     by_phase: dict[str, int] = defaultdict(int)
     for op, total_us in timed:
         by_type[op.type] += total_us
         by_phase[op.phase] += total_us
-    counted = [op.flops for op in ops if has_flops(op.type)]
-    flops = _sum_if_known(counted) if counted and not table.is_cut else None
+    scopes = names.totals_by_scope((op.name, total_us) for op, total_us in timed)
     return StepTime(
         step=trace.step,
         task=trace.task,
@@ -118,13 +117,16 @@ def measure_time(trace: Trace) -> StepTime:
         devices=_devices(trace),
         ops=ops,
         by_type=_totals(by_type),
-        by_scope=_totals(names.totals_by_scope((op.name, total_us) for op, total_us in timed)),
+        by_scope=_totals(scopes_within(scopes, within) if within else scopes),
+        by_layer=by_layer(trace, working, within),
+        by_source=by_source(trace, working),
         by_phase=_totals(by_phase),
         transfers=_transfers(table),
         critical_path=critical_path(trace),
         parameters=_parameters(trace),
         flops=flops,
-        flops_per_sec=_rate(flops, wall_us),
+        flops_left_out=flops_left_out,
+        flops_per_sec=flops_rate(flops, wall_us),
         warnings=warnings_of(trace),
         symptoms=symptoms,
     )
@@ -134,32 +136,13 @@ def _totals(totals: dict[str, int]) -> tuple[TimeTotal, ...]:
     return tuple(TimeTotal(*item) for item in names.largest_first(totals))
 
 
-def _rate(flops: int | None, duration_us: int | None) -> float | None:
-    return flops * 1e6 / duration_us if flops is not None and duration_us else None
-
-
-def _op_times(trace: Trace) -> tuple[OpTime, ...]:
-    rows, work, graph = trace.table.rows, work_of(trace), trace.graph_info
-    grouped: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for index, row in enumerate(rows):
-        if row.kind == OP or (row.kind == KERNEL and index not in work.dispatch_of):
-            grouped[row.name, row.device].append(index)
-    ops = []
-    for (name, device), indexes in grouped.items():
-        first = rows[indexes[0]]
-        total_us: int | None = sum([rows[index].duration_us for index in indexes])
-        dispatch_us = flops = None
-        if device in work.gpu_devices and first.kind == OP:
-            dispatch_us = total_us
-            total_us = sum(work.durations_us[index] or 0 for index in indexes) if work.kernels_known else None
-        if has_flops(first.type):
-            flops = _sum_if_known(flops_of(trace, index) for index in indexes)
-        source = graph.source_of(name) if graph else None
-        phase = names.phase_of(name, first.type)
-        rate = _rate(flops, total_us)
-        ops.append(OpTime(name, first.type, device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))
-    ops.sort(key=lambda op: (op.total_us is None, -(op.total_us or 0), -(op.dispatch_us or 0)))
-    return tuple(ops)
+def _flops(ops: tuple[OpTime, ...]) -> tuple[int | None, tuple[TimeTotal, ...]]:
+    left_out: dict[str, int] = defaultdict(int)
+    for op in ops:
+        if op.flops is None and (has_flops(op.type) or lacks_formula(op.type)):
+            left_out[op.type] += op.total_us or 0
+    known = [op.flops for op in ops if op.flops is not None]
+    return sum(known) if known else None, _totals(left_out)
 
 
 def _devices(trace: Trace) -> tuple[DeviceTime, ...]:
@@ -185,7 +168,7 @@ def _transfers(table: Table) -> tuple[Transfer, ...]:
     transfers = []
     for key, indexes in grouped.items():
         total_us = sum(table.rows[index].duration_us for index in indexes)
-        transfers.append(Transfer(*key, len(indexes), total_us, _sum_if_known(map(table.copied_bytes, indexes))))
+        transfers.append(Transfer(*key, len(indexes), total_us, sum_if_known(map(table.copied_bytes, indexes))))
     return tuple(sorted(transfers, key=lambda transfer: -transfer.total_us))
 
 
@@ -193,9 +176,4 @@ def _parameters(trace: Trace) -> int | None:
     variables = trace.graph_info.variables if trace.graph_info else None
     if variables is None or any(variable.trainable is None for variable in variables):
         return None
-    return _sum_if_known(variable.elements for variable in variables if variable.trainable)
-
-
-def _sum_if_known(values: Iterable[int | None]) -> int | None:
-    listed = list(values)
-    return None if None in listed else sum(filter(None, listed))
+    return sum_if_known(variable.elements for variable in variables if variable.trainable)

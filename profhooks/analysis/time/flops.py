@@ -1,4 +1,4 @@
-"""Floating-point operations in matrix products and convolutions, fused or not. A multiply-add is two."""
+"""Floating-point operations in matrix products, einsums and convolutions, fused or not. A multiply-add is two."""
 
 from __future__ import annotations
 
@@ -12,7 +12,14 @@ from profhooks.trace.trace import Trace
 
 Shape = Optional[Tuple[int, ...]]
 
-_FAMILY = re.compile(r"(?!.*(?:Sparse|Tridiagonal)).*?(MatMul|Conv[23][Dd])(?:Native)?(BackpropInput|BackpropFilter)?")
+_FAMILY = re.compile(
+    r"(?!.*(?:Sparse|Tridiagonal)).*?(MatMul|Einsum|Conv[23][Dd]|Conv$)(?:Native)?(BackpropInput|BackpropFilter)?"
+)
+_NO_FORMULA = re.compile(
+    r"RNN(?!Params|Canonical)|LSTM|GRU|FFT|Sparse\w*MatMul|Cholesky|Svd|Qr$|Eig|Matrix(Inverse|\w*Solve)|CTCLoss"
+    r"|Dilation2D|^_?Xla(Run|Launch|Loop|Dot|Conv)|^(dot|convolution)$"
+)
+_LABEL = re.compile(r"\.\.\.|\S")
 # The graph does not tell the order of these ops' inputs, since the optimiser may change it.
 _REORDERED = re.compile(r"(?<!Bias)Add|(?<!Mat)Mul|imum|Equal|Difference|Fused(?!BatchNorm|Conv|MatMul|Depthwise)")
 
@@ -27,6 +34,12 @@ def has_flops(op_type: str) -> bool:
     return _family(op_type) is not None
 
 
+@functools.lru_cache(maxsize=4096)
+def lacks_formula(op_type: str) -> bool:
+    """Whether ops of this type do much arithmetic that is not counted."""
+    return _NO_FORMULA.search(op_type) is not None
+
+
 def flops_of(trace: Trace, index: int) -> int | None:
     """For one row; None for other kinds of op, and where shapes are unknown."""
     row = trace.table.rows[index]
@@ -35,6 +48,9 @@ def flops_of(trace: Trace, index: int) -> int | None:
         return None
     output, inputs = _shapes(trace, index)
     first, second, third = (inputs + [None] * 3)[:3]
+    if family[0] == "Einsum":
+        equation = _equation(trace, row.name)
+        return einsum_flops(equation, [first, second, output]) if equation else None
     if family[0] == "MatMul":
         if not output or len(output) < 2:
             return _product_flops(first, second)
@@ -48,6 +64,33 @@ def flops_of(trace: Trace, index: int) -> int | None:
     if not activations or not kernel:
         return None
     return 2 * element_count(activations) * element_count(kernel[: -2 if "Depthwise" in row.type else -1])
+
+
+def _equation(trace: Trace, name: str) -> str | None:
+    graph = trace.graph_info
+    nodes = [graph.nodes[node] for node in graph.nodes_run_as(name)] if graph else []
+    equations = {node.attr["equation"].s for node in nodes if "equation" in node.attr}
+    return equations.pop().decode(errors="replace") if len(equations) == 1 else None
+
+
+def einsum_flops(equation: str, shapes: list[Shape]) -> int | None:
+    """From the shapes of the two operands and the result. Any two of them tell every size that counts."""
+    terms = [_LABEL.findall(term) for term in re.split(",|->", equation)]
+    if len(terms) != 3:
+        return 0 if len(terms) == 2 else None  # One operand is only summed or transposed.
+    sizes: dict[object, int] = {}
+    known = [(term, shape) for term, shape in zip(terms, shapes) if shape is not None]
+    for term, shape in known:
+        # An ellipsis stands for dimensions that broadcast, and so are counted from its end.
+        spread = range(len(shape) - len(term) + 1, 0, -1)
+        labels = [each for label in term for each in (spread if label == "..." else [label])]
+        if len(labels) != len(shape):
+            return None
+        for label, size in zip(labels, shape):
+            # What only one operand has is summed before the product.
+            if isinstance(label, int) or sum(label in each for each in terms) > 1:
+                sizes[label] = max(size, sizes.get(label, 0))
+    return 2 * element_count(tuple(sizes.values())) if len(known) > 1 else None
 
 
 def _product_flops(first: Shape, second: Shape) -> int | None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.structure import sources_of
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.dense_tables import DenseTable, dense_table
 from profhooks.analysis.time.flops import has_flops
@@ -105,7 +106,7 @@ def _symptoms(trace: Trace) -> Symptoms:
         pause_us=pauses_us((row for row in table.rows if row.kind in (OP, KERNEL, COPY)), _PAUSE_US),
         slowest=slowest,
         op_time_us=op_time_us,
-        sources=names.sources_of(culprits, trace.graph_info),
+        sources=sources_of(culprits, trace.graph_info),
         clusters=_ops_of_types(trace, {*CLUSTER_TYPES, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE}),
     )
 
@@ -119,6 +120,7 @@ def _slowest(rows: Iterable[Row]) -> tuple[tuple[str, int], ...]:
     totals: dict[str, int] = defaultdict(int)
     for row in rows:
         totals[row.name] += row.duration_us
+    totals.pop("_SOURCE", None)
     return tuple((name, totals[name]) for name in sorted(totals, key=totals.__getitem__, reverse=True)[:3])
 
 

@@ -14,9 +14,6 @@ from profhooks import tf_internals
 from profhooks.recording.function.inlining import Inliner
 from profhooks.trace.graph import GraphInfo, from_graph_def, warn_unreadable
 
-_GRADIENT_SCOPE = "gradient_tape/"
-
-
 # By the step's first function: what the description depended on, and the description.
 _described: weakref.WeakKeyDictionary[Any, tuple[tuple, GraphInfo]] = weakref.WeakKeyDictionary()
 
@@ -98,24 +95,9 @@ def _describe(inputs: dict[Any, list[Any]], trained: set[int] | None) -> GraphIn
             passed[position] = variable_names[id(handle)]
         scopes.append(_unused(re.sub(r"\W", "", graph.name), scopes))
         inliner.add(graph, f"{scopes[-1]}/" if len(inputs) > 1 else "", passed)
-    _trace_gradients_back(inliner.sources)
-    return from_graph_def(graph_def, trainable, inliner.sources, tuple(scopes))
+    return from_graph_def(graph_def, trainable, inliner.stacks, tuple(scopes))
 
 
 def _unused(name: str, taken: Container[str]) -> str:
     choices = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
     return next(choice for choice in choices if choice not in taken)
-
-
-def _trace_gradients_back(sources: dict[str, str]) -> None:
-    """All gradients are made by one call. Each is named after its forward op or scope, whose line says more."""
-    lines_in: dict[str, set[str]] = {}
-    for name, line in sources.items():
-        lines_in.setdefault(name.rpartition("/")[0], set()).add(line)
-    lines = {**{scope: min(found) for scope, found in lines_in.items() if len(found) == 1}, **sources}
-    for name in sources:
-        scope, _, forward = name.partition(_GRADIENT_SCOPE)
-        while forward and scope + forward not in lines:
-            forward = forward.rpartition("/")[0]
-        if forward:
-            sources[name] = lines[scope + forward]

@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 from profhooks import tf_internals
 from profhooks.recording.function.layer_lines import layer_lines
-from profhooks.trace.graph import CALL_OUTPUTS, users_source
+from profhooks.trace.graph import CALL_OUTPUTS, stacks_in
 
 _LOOPS = frozenset({"While", "StatelessWhile"})
 # By op: the attribute that names each function, and the scope that its ops are put in.
@@ -21,7 +21,7 @@ _CASES = frozenset({"Case", "StatelessCase"})
 
 class _Function(NamedTuple):
     nodes: Any  # NodeDefs, with shapes.
-    sources: dict[str, str]
+    stacks: dict[str, tuple[str, ...]]
     layer_lines: dict[str, str | None]
     arguments: list[str]
     results: list[str]
@@ -29,14 +29,14 @@ class _Function(NamedTuple):
 
 
 class Inliner:
-    """Adds nodes to `graph_def`, and their lines to `sources`.
+    """Adds nodes to `graph_def`, and their lines to `stacks`.
 
     An argument becomes an `Identity` of what was passed, or in a loop a `Merge` of that and the body's result. A call
     keeps its node, and what used its results uses a new `IdentityN` of them, "<call>/outputs".
     """
 
     def __init__(self, graph_def: Any) -> None:
-        self.sources: dict[str, str] = {}
+        self.stacks: dict[str, tuple[str, ...]] = {}
         self._graph_def = graph_def
         self._functions: dict[Any, _Function] = {}
 
@@ -67,9 +67,9 @@ class Inliner:
                 aliases.add(re.sub(r"[^a-z0-9]", "_", original.name.lower()))  # The name of its `_Arg`.
             node.experimental_debug_info.original_node_names[:] = sorted(aliases)
             layer_line = function.layer_lines.get(original.name, outer_line)
-            source = layer_line or function.sources.get(original.name)
-            if source:
-                self.sources[node.name] = source
+            lines = ((layer_line,) if layer_line else ()) + function.stacks.get(original.name, ())
+            if lines:
+                self.stacks[node.name] = lines
             given = passed.get(positions.get(original.name, -1))
             if given:
                 node.op = "Identity" if len(given) == 1 else "Merge"
@@ -107,10 +107,9 @@ class Inliner:
 
     def _read(self, graph: Any) -> _Function:
         if graph not in self._functions:
-            sources = ((op.name, users_source(op)) for op in graph.get_operations())
             self._functions[graph] = _Function(
                 graph.as_graph_def(add_shapes=True).node,
-                {name: source for name, source in sources if source},
+                stacks_in(graph),
                 layer_lines(graph),
                 [tensor.op.name for tensor in graph.inputs],
                 [tensor.name for tensor in graph.outputs],

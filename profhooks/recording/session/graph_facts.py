@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from profhooks.trace import live_graph
+from profhooks.trace.gradients import forward_names
 from profhooks.trace.graph import users_source
 from profhooks.trace.job_log import Constant, Feed
 
@@ -34,10 +36,10 @@ def newest_source(graph: tf.Graph) -> str | None:
 
 
 def source_of(graph: tf.Graph, op_name: str) -> str | None:
-    try:
-        return users_source(graph.get_operation_by_name(op_name))
-    except (KeyError, ValueError):  # The optimiser made it.
-        return None
+    for name in (*forward_names(op_name), op_name):
+        with contextlib.suppress(KeyError, ValueError):  # Graph optimisation made it.
+            return users_source(graph.get_operation_by_name(name))
+    return None
 
 
 def _form_of(value: object) -> str:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from profhooks.analysis.groups import Group, Spread, TypicalTime
 from profhooks.analysis.job.account import Account, PartTime
 from profhooks.analysis.overview import Overview
-from profhooks.analysis.time.analysis import DeviceTime, OpTime, StepTime, TimeTotal, Transfer
+from profhooks.analysis.time.analysis import DeviceTime, StepTime, TimeTotal, Transfer
+from profhooks.analysis.time.breakdown import LayerTime, SourceTime
 from profhooks.analysis.time.critical_path import CriticalPath
+from profhooks.analysis.time.ops import OpTime
 from profhooks.render.json_output.common import Json, finding_json
 
 
@@ -61,6 +63,8 @@ def _trace(time: StepTime) -> Json:
         "gpu_kernel_us": time.gpu_kernel_us,
         "devices": [device_json(each) for each in time.devices],
         "ops": [_op(each) for each in time.ops],
+        "by_layer": [_layer(each) for each in time.by_layer],
+        "by_source": [_source(each) for each in time.by_source],
         "by_type": [_total(each) for each in time.by_type],
         "by_scope": [_total(each) for each in time.by_scope],
         "by_phase": [_total(each) for each in time.by_phase],
@@ -69,6 +73,7 @@ def _trace(time: StepTime) -> Json:
         "parameters": time.parameters,
         "flops": time.flops,
         "flops_per_sec": time.flops_per_sec,
+        "flops_left_out": [_total(each) for each in time.flops_left_out],
         "warnings": time.warnings,
     }
 
@@ -95,6 +100,23 @@ def _op(op: OpTime) -> Json:
         "flops": op.flops,
         "flops_per_sec": op.flops_per_sec,
     }
+
+
+def _layer(layer: LayerTime) -> Json:
+    return {
+        "name": layer.name,
+        "repeats": layer.repeats,
+        "total_us": layer.total_us,
+        "forward_us": layer.forward_us,
+        "backward_us": layer.backward_us,
+        "held_bytes": layer.held_bytes,
+        "source": layer.source,
+    }
+
+
+def _source(source: SourceTime) -> Json:
+    callers = [{"lines": each.lines, "total_us": each.total_us} for each in source.callers]
+    return {"name": source.name, "total_us": source.total_us, "callers": callers}
 
 
 def _total(total: TimeTotal) -> Json:
@@ -132,6 +154,8 @@ def _group(group: Group) -> Json:
         "untraced_step_us": group.untraced_step_us,
         "examples_per_sec": group.examples_per_sec,
         "ops": [typical_time_json(each) for each in group.ops],
+        "by_layer": [typical_time_json(each.time) for each in group.by_layer],
+        "by_source": [typical_time_json(each) for each in group.by_source],
         "by_type": [typical_time_json(each) for each in group.by_type],
         "by_scope": [typical_time_json(each) for each in group.by_scope],
         "by_phase": [typical_time_json(each) for each in group.by_phase],

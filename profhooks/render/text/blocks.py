@@ -6,6 +6,7 @@ import html
 import textwrap
 from typing import Iterable, NamedTuple, Sequence, Union
 
+from profhooks.render.text.shortening import shortened
 from profhooks.units import printable
 
 _NARROWEST_COLUMN = 20
@@ -50,39 +51,37 @@ def _table_lines(table: Table, width: int) -> list[str]:
     cells = [[table.headers[column].lstrip(">") for column in kept]]
     cells += [[printable(row[column]) for column in kept] for row in table.rows]
     widths = [min(width, max(map(len, column))) for column in zip(*cells)]
-    widths = _fitted(widths, right, width)
+    fitted = _fitted(widths, [table.headers[column] for column in kept], width)
+    columns = [shortened([row[column] for row in cells], size) for column, size in fitted.items()]
     lines = []
-    for row in cells:
-        fitted = [_shorten(cell, size) for cell, size in zip(row, widths)]
+    for row in zip(*columns):
         padded = [
-            cell.rjust(size) if is_right else cell.ljust(size) for cell, size, is_right in zip(fitted, widths, right)
+            cell.rjust(size) if right[column] else cell.ljust(size) for cell, (column, size) in zip(row, fitted.items())
         ]
         lines.append((_GUTTER + _GUTTER.join(padded)).rstrip())
     return lines + ([f"{_GUTTER}... and {table.hidden_rows:,} more"] if table.hidden_rows > 0 else [])
 
 
-def _fitted(widths: list[int], right: list[bool], width: int) -> list[int]:
-    """Shortens text columns as far as they stay readable, and then drops columns from the end."""
-    name_column = right.index(False) if False in right else -1
-    floors = [
-        size if right[column] else min(size, width * 9 // 20 if column == name_column else _NARROWEST_COLUMN)
-        for column, size in enumerate(widths)
-    ]
-    while len(floors) > 2 and sum(floors) + len(_GUTTER) * len(floors) > width:
-        floors.pop()
-    spare = width - sum(floors) - len(_GUTTER) * len(floors)
-    for column in range(len(floors)):
-        extra = max(0, min(spare, widths[column] - floors[column]))
-        floors[column] += extra
-        spare -= extra
+def _fitted(widths: list[int], headers: list[str], width: int) -> dict[int, int]:
+    """The width of each column that stays. Text is shortened as far as it stays readable, and then columns are
+    dropped from the end. The name, the first figure and the source always stay."""
+    texts = [column for column, header in enumerate(headers) if not header.startswith(">")]
+    floors = dict(enumerate(widths))
+    for column in texts:
+        floors[column] = min(widths[column], width * 7 // 20 if column == texts[0] else _NARROWEST_COLUMN)
+
+    def spare() -> int:
+        return width - sum(floors.values()) - len(_GUTTER) * len(floors)
+
+    for column in range(len(widths) - 1, 1, -1):
+        if spare() < 0 and headers[column] != "source":
+            del floors[column]
+    for column in reversed(texts):
+        if column in floors and spare() < 0:
+            floors[column] = max(min(floors[column], _NARROWEST_COLUMN // 2), floors[column] + spare())
+    for column in floors:
+        floors[column] += max(0, min(spare(), widths[column] - floors[column]))
     return floors
-
-
-def _shorten(text: str, width: int) -> str:
-    if len(text) <= width:
-        return text
-    head = (width - 2) // 2
-    return text[:head] + ".." + text[len(text) - (width - 2 - head) :]
 
 
 def as_html(blocks: Iterable[Block]) -> str:

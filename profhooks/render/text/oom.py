@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from profhooks.analysis.memory.analysis import MemoryAnalysis
+from profhooks.analysis.structure import source_of
 from profhooks.render.text import memory_view
 from profhooks.render.text.blocks import Block, Heading, Table, as_text
 from profhooks.render.text.time_view import step_name
@@ -55,7 +56,7 @@ def oom_report(failure: OutOfMemory, last_traced: MemoryAnalysis | None) -> str:
 
 def _source(failure: OutOfMemory) -> str | None:
     if failure.graph:
-        return failure.graph.source_of(_failing_op(failure.message) or "")
+        return source_of(_failing_op(failure.message) or "", failure.graph)
     # For an op of a function, the message has the stack that made it.
     lines = [f"{file}:{line}" for file, line in _STACK_LINE.findall(failure.message) if is_users_file(file)]
     return lines[-1] if lines else None

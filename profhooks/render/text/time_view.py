@@ -9,13 +9,14 @@ from profhooks.analysis.groups import Group
 from profhooks.analysis.one_step import TimeAnalysis
 from profhooks.analysis.overview import Overview
 from profhooks.analysis.result import run_label
-from profhooks.analysis.time.analysis import OpTime, StepTime
+from profhooks.analysis.time.analysis import StepTime
 from profhooks.render.text.blocks import Block, Heading, Table
 from profhooks.render.text.job_view import account_blocks, parts_blocks
+from profhooks.render.text.time_tables import OP_DETAILS, default_tables, group_table, layer_table, op_details
 from profhooks.trace.devices import short_device
 from profhooks.units import format_bytes, format_count, format_share, format_us, plural, short_source
 
-GROUPINGS = ("op", "type", "scope", "phase")
+GROUPINGS = ("layer", "source", "op", "type", "scope", "phase")
 SHALLOW_SCOPE_SLASHES = 1
 
 
@@ -34,7 +35,7 @@ def findings_blocks(findings: Sequence[Finding]) -> list[Block]:
     return [Heading("Findings"), *(lines or ["None."])]
 
 
-def overview_blocks(overview: Overview, top: int, by: str | None = None) -> list[Block]:
+def overview_blocks(overview: Overview, top: int, by: str | None = None, within: str | None = None) -> list[Block]:
     blocks = account_blocks(overview.jobs) + findings_blocks(overview.findings) + parts_blocks(overview.jobs, top)
     if len(overview.groups) > 1:
         rows = [
@@ -50,13 +51,11 @@ def overview_blocks(overview: Overview, top: int, by: str | None = None) -> list
     for group in overview.groups:
         typical = overview.traces[group.typical]
         blocks += [Heading(f"{group.label}: {plural(len(group.steps), 'trace')}"), step_time_line(group)]
-        if len(group.steps) > 1:
-            blocks.append(f"Of the median trace ({step_name(typical.step)}):")
-        blocks += _step_blocks(typical, top)
-        for grouping in [by] if by else GROUPINGS:
-            blocks += group_table(
-                group, typical, grouping, top if by or grouping == "op" else min(top, 5), shallow=not by
-            )
+        counted = f"the {format_us(group.op_time_us)} that the ops{f' in {within}' if within else ''} add up to"
+        blocks.append(f"{_uncovered_line(typical)} Shares are of {counted}.")
+        blocks += group_table(group, typical, by, top) if by else default_tables(group, typical, top)
+        title = f"The median trace ({step_name(typical.step)})" if len(group.steps) > 1 else "The step"
+        blocks += [Heading(title), *_step_blocks(typical, top)]
         warnings = dict.fromkeys(warning for index in group.members for warning in overview.traces[index].warnings)
         blocks += _warning_blocks(warnings)
     return blocks
@@ -64,12 +63,14 @@ def overview_blocks(overview: Overview, top: int, by: str | None = None) -> list
 
 def analysis_blocks(analysis: TimeAnalysis, top: int) -> list[Block]:
     title = f"{run_label(analysis.fetches, analysis.task)}, {step_name(analysis.step)}: {format_us(analysis.wall_us)}"
-    rows = [(op.name, format_us(op.total_us), *_op_details(op)) for op in analysis.ops[:top]]
+    rows = [(op.name, format_us(op.total_us), *op_details(op)) for op in analysis.ops[:top]]
     return [
         Heading(title),
+        _uncovered_line(analysis),
         *_step_blocks(analysis, top),
+        *layer_table(analysis, top),
         Heading("Slowest ops"),
-        Table(("op", ">time", *_OP_DETAILS), rows, len(analysis.ops) - top),
+        Table(("op", ">time", *OP_DETAILS), rows, len(analysis.ops) - top),
         *_warning_blocks(analysis.warnings),
         *findings_blocks(analysis.findings),
     ]
@@ -92,18 +93,18 @@ def _warning_blocks(warnings: Iterable[str]) -> list[Block]:
     return [Heading("Warnings"), *lines] if lines else []
 
 
-def _step_blocks(analysis: StepTime, top: int) -> list[Block]:
+def _uncovered_line(analysis: StepTime) -> str:
     share = format_share(analysis.uncovered_us / analysis.wall_us if analysis.wall_us else None)
-    blocks: list[Block] = [f"No op covers {format_us(analysis.uncovered_us)} ({share})."]
+    return f"No op covers {format_us(analysis.uncovered_us)} ({share})."
+
+
+def _step_blocks(analysis: StepTime, top: int) -> list[Block]:
+    blocks: list[Block] = []
     if analysis.gpu_kernels:
         blocks.append(f"{plural(analysis.gpu_kernels, 'GPU kernel')} ran for {format_us(analysis.gpu_kernel_us)}.")
     if analysis.parameters is not None:
         blocks.append(f"{plural(analysis.parameters, 'trainable parameter')}.")
-    if analysis.flops:
-        blocks.append(
-            f"{format_count(analysis.flops)}FLOP in matrix products and convolutions, "
-            f"{format_count(analysis.flops_per_sec)}FLOP/s over the step."
-        )
+    blocks += _flops_lines(analysis)
     path = analysis.critical_path
     if path.total_us is None:
         blocks.append(f"The critical path is unknown: {path.unknown_because}.")
@@ -111,7 +112,8 @@ def _step_blocks(analysis: StepTime, top: int) -> list[Block]:
         on_path = set(path.ops)
         slowest = {op.name for op in [op for op in analysis.ops if op.name in on_path][:3]}
         chain = " > ".join(name for name in dict.fromkeys(path.ops) if name in slowest)
-        blocks.append(f"Critical path {format_us(path.total_us)} over {plural(len(path.ops), 'op')}, chiefly {chain}.")
+        chain = f", chiefly {chain}" if chain else ""
+        blocks.append(f"Critical path {format_us(path.total_us)} over {plural(len(path.ops), 'op')}{chain}.")
     rows = [(short_device(d.name), format_share(d.busy_share), format_share(d.idle_share)) for d in analysis.devices]
     blocks += [Heading("Devices"), Table(("device", ">busy", ">idle"), rows)]
     if analysis.transfers:
@@ -122,44 +124,13 @@ def _step_blocks(analysis: StepTime, top: int) -> list[Block]:
     return blocks
 
 
-_OP_DETAILS = ("source", ">FLOP/s", "type")
-
-
-def _op_details(op: OpTime | None) -> tuple[str, ...]:
-    if op is None:
-        return ("",) * len(_OP_DETAILS)
-    return short_source(op.source), format_count(op.flops_per_sec) if op.flops_per_sec else "", op.type
-
-
-def group_table(group: Group, typical: StepTime, by: str, top: int, shallow: bool = False) -> list[Block]:
-    totals = group.ops if by == "op" else getattr(group, f"by_{by}")
-    if by == "scope" and shallow:
-        totals = [total for total in totals if total.name.count("/") <= SHALLOW_SCOPE_SLASHES]
-    is_many = len(group.steps) > 1
-    all_us = sum(phase.median_us for phase in group.by_phase)
-    ops = {op.name: op for op in reversed(typical.ops)} if by == "op" else {}
-    rows = [
-        (
-            total.name,
-            format_us(total.median_us),
-            format_share(total.median_us / all_us if all_us else None),
-            f"+-{(total.highest_us - total.lowest_us) / 2 / total.median_us:.0%}"
-            if is_many and total.median_us
-            else "",
-            *_op_details(ops.get(total.name)),
-        )
-        for total in totals[:top]
+def _flops_lines(analysis: StepTime) -> list[str]:
+    left_out = ", ".join(f"{each.name} ({format_us(each.total_us)})" for each in analysis.flops_left_out[:3])
+    left_out += " and more" * (len(analysis.flops_left_out) > 3)
+    if not analysis.flops:
+        return [f"FLOPs are unknown, for want of shapes or a formula: {left_out}."] if left_out else []
+    return [
+        f"{format_count(analysis.flops)}FLOP in matrix products and convolutions, "
+        f"{format_count(analysis.flops_per_sec)}FLOP/s over the step."
+        + (f" Left out, for want of shapes or a formula: {left_out}." if left_out else "")
     ]
-    title = "Slowest ops" if by == "op" else f"Time by {by}"
-    blocks: list[Block] = [
-        Heading(title),
-        Table((by, ">time", ">share", ">range", *_OP_DETAILS), rows, len(totals) - top),
-    ]
-    unknown = [op for op in typical.ops if op.total_us is None] if by == "op" else []
-    if unknown:
-        dispatches = [(op.name, format_us(op.dispatch_us), op.type) for op in unknown[:top]]
-        blocks += [
-            Heading("GPU ops whose kernel time is unknown"),
-            Table(("op", ">dispatch", "type"), dispatches, len(unknown) - top),
-        ]
-    return blocks
