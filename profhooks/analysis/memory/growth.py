@@ -6,10 +6,9 @@ import statistics
 from collections import defaultdict
 from typing import Iterable, NamedTuple
 
-from profhooks.analysis import names
-from profhooks.analysis.structure import sources_of
 from profhooks.analysis.memory.peaks import Holder, allocator_peaks, holders
 from profhooks.analysis.memory.replay import replays
+from profhooks.analysis.structure import sources_of
 from profhooks.trace.records import MemoryStats
 from profhooks.trace.trace import Trace
 

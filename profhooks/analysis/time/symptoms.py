@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
-from profhooks.analysis.structure import sources_of
 from profhooks.analysis.result import run_label
+from profhooks.analysis.structure import sources_of
 from profhooks.analysis.time.dense_tables import DenseTable, dense_table
 from profhooks.analysis.time.flops import has_flops
 from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
