@@ -1,6 +1,7 @@
 """Peak memory by each tool beside the allocator's own figure, and predictions beside measurements.
 
-python benchmarks/accuracy.py        (TensorFlow 2.5 or later, for the allocator's figures)
+python benchmarks/accuracy.py        (the newest TensorFlow, with Keras 3)
+python benchmarks/accuracy.py fresh [FOLDER]        (only the fits in fresh processes; FOLDER keeps the traces)
 """
 
 from __future__ import annotations
@@ -8,14 +9,18 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import pathlib
 import statistics
 import subprocess
 import sys
+import tempfile
 
 sys.path.insert(0, os.path.join(os.path.dirname(os.path.abspath(__file__)), os.pardir, "tests"))
 
 # The allocator is chosen when TensorFlow starts, so each gets a process of its own.
 ALLOCATORS = {"BFC": {"TF_CPU_ALLOCATOR_USE_BFC": "true"}, "cpu": {"TF_CPU_ALLOCATOR_USE_BFC": "false"}}
+QUIET_AND_PLAIN = {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3"}
+WORST_TARGET, MEDIAN_TARGET = 0.10, 0.05
 STEPS = 15
 FITTED_BATCHES, PREDICTED_BATCH = (2, 4), 64
 
@@ -107,11 +112,40 @@ def predictions(models, allocator: str) -> None:
         )
 
 
+def fresh_predictions(folder: pathlib.Path) -> None:
+    import fresh_processes
+    import predicted_models
+
+    import profhooks
+
+    print(f"The peak at batch {PREDICTED_BATCH} from batches {FITTED_BATCHES}, each in a fresh process on one thread")
+    print(f"  {'model':<20}{'allocator':>12}{'ours':>9}")
+    errors = []
+    for name, model in {**predicted_models.TUNED_ON, **predicted_models.HELD_OUT}.items():
+        traces, truths = {}, {}
+        for batch in (*FITTED_BATCHES, PREDICTED_BATCH):
+            traces[batch], truths[batch] = fresh_processes.recorded(model, batch, folder / name / str(batch))
+        fitted = profhooks.fit_memory({batch: traces[batch] for batch in FITTED_BATCHES}).peak_bytes(PREDICTED_BATCH)
+        truth = truths[PREDICTED_BATCH]
+        errors.append(abs(fitted / truth - 1))
+        held_out = "  held out" * (name in predicted_models.HELD_OUT)
+        print(f"  {name:<20}{truth:>12}{error(fitted, truth):>9}{held_out}", flush=True)
+    for name, value, target in (
+        ("median", statistics.median(errors), MEDIAN_TARGET),
+        ("worst", max(errors), WORST_TARGET),
+    ):
+        print(f"  {name} {value:.1%}, target {target:.0%}: {'met' if value <= target else 'MISSED'}")
+
+
 def main() -> None:
     if len(sys.argv) == 1:
-        for name, variables in ALLOCATORS.items():
-            environment = {**os.environ, **variables, "TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3"}
-            subprocess.run([sys.executable, __file__, name], env=environment, check=True)
+        for name in ("fresh", *ALLOCATORS):
+            subprocess.run([sys.executable, __file__, name], check=True)
+        return
+    os.environ.update(QUIET_AND_PLAIN, **ALLOCATORS["BFC" if sys.argv[1] == "fresh" else sys.argv[1]])
+    if sys.argv[1] == "fresh":
+        with tempfile.TemporaryDirectory() as scratch:
+            fresh_predictions(pathlib.Path(sys.argv[2] if len(sys.argv) > 2 else scratch))
         return
     import models
     import tensorflow as tf

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import re
 from collections import defaultdict
 
@@ -10,10 +11,11 @@ from profhooks import files
 from profhooks.analysis.memory.peaks import allocator_peaks, main_peak
 from profhooks.cli import common
 from profhooks.predict.fit import DEFAULT_HEADROOM, fit_memory
+from profhooks.predict.step_inputs import largest_comparable
 from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.predict import estimate_json, fit_json
 from profhooks.render.text.blocks import Heading
-from profhooks.render.text.predict_view import fit_blocks
+from profhooks.render.text.predict_view import estimate_text, fit_blocks
 from profhooks.trace.trace import Trace, TraceError
 from profhooks.units import format_bytes, parse_bytes
 
@@ -62,7 +64,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     fit.add_argument("--plot", metavar="FILE", help="draw the peak against the batch size to a .png or .svg file")
     graph = parser.add_argument_group("estimating from a graph (needs TensorFlow)")
-    graph.add_argument("--fetch", action="append", metavar="NAME", help="an op to run (default: the graph's train op)")
+    graph.add_argument(
+        "--fetch",
+        action="append",
+        metavar="NAME",
+        help="an op to run (default: what --trace ran, or the graph's train op)",
+    )
     graph.add_argument(
         "--input-shape",
         action="append",
@@ -102,10 +109,11 @@ def _holds_traces(path: str) -> bool:
         return False
 
 
-def _fullest(traces: list[Trace]) -> Trace:
-    """The latest trace of the train op with the highest peak."""
+def _of_fullest_op(traces: list[Trace]) -> list[Trace]:
+    """The traces of the train op whose latest peak is the highest."""
     latest = {trace.fetches: trace for trace in traces}
-    return max(latest.values(), key=lambda trace: getattr(main_peak(allocator_peaks(trace)), "peak_bytes", 0))
+    fullest = max(latest.values(), key=lambda trace: getattr(main_peak(allocator_peaks(trace)), "peak_bytes", 0))
+    return [trace for trace in traces if trace.fetches == fullest.fetches]
 
 
 def _fit(arguments: argparse.Namespace) -> None:
@@ -119,7 +127,9 @@ def _fit(arguments: argparse.Namespace) -> None:
                     f"the batch size of {text} is unknown; write it as BATCH={text}, or record with batch_size"
                 )
             by_batch[batch].append(trace)
-    fit = fit_memory({batch: _fullest(traces) for batch, traces in by_batch.items()})
+    chosen, warnings = largest_comparable({batch: _of_fullest_op(traces) for batch, traces in by_batch.items()})
+    fit = fit_memory(chosen)
+    fit = dataclasses.replace(fit, warnings=warnings + fit.warnings)
     budget, headroom = arguments.budget, arguments.headroom / 100
     largest = None if budget is None else fit.max_batch_size(budget, headroom)
     batch_size = arguments.batch_size or largest or max(by_batch)
@@ -142,12 +152,18 @@ def _estimate(arguments: argparse.Namespace) -> None:
     except ImportError as error:
         raise TraceError(f"estimating from a graph needs TensorFlow ({error}); fitting traces does not") from None
     meta_graph = saved_graphs.read_meta_graph(arguments.paths[0])
+    trace = _of_fullest_op(common.read(arguments.trace))[-1] if arguments.trace else None
+    fetches = arguments.fetch or saved_graphs.default_fetches(meta_graph, trace)
     estimate = grappler.estimate_graph(
         meta_graph.graph_def,
-        [inputs.op_name(name) for name in arguments.fetch or saved_graphs.default_fetches(meta_graph)],
+        [inputs.op_name(name) for name in fetches],
         arguments.batch_size,
         dict(arguments.input_shape or ()),
         arguments.device,
-        _fullest(common.read(arguments.trace)) if arguments.trace else None,
+        trace,
     )
-    print(as_json(estimate_json(estimate)) if arguments.json else estimate)
+    print(
+        as_json(estimate_json(estimate))
+        if arguments.json
+        else estimate_text(estimate, arguments.top if trace else None)
+    )

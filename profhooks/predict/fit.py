@@ -5,18 +5,20 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Mapping, NamedTuple
+from typing import Callable, Mapping, NamedTuple
 
 import numpy as np
 
 from profhooks.analysis import names
-from profhooks.analysis.memory.peaks import Holder, allocator_peaks, main_peak
-from profhooks.analysis.memory.replay import OLDER_BUFFER, lifetimes, match_outputs, replays
+from profhooks.analysis.memory.peaks import Holder, allocator_peaks, is_gpu_allocator, main_peak
+from profhooks.analysis.memory.replay import OLDER_BUFFER
 from profhooks.analysis.result import Result
 from profhooks.checks import InputError, whole_number
-from profhooks.predict import size_laws
+from profhooks.predict import bfc, size_laws
+from profhooks.predict.resident import fit_resident
+from profhooks.predict.sample import Sample, output_law, tensor_law
 from profhooks.predict.size_laws import Law
-from profhooks.trace.details import Output
+from profhooks.predict.step_inputs import input_shapes, mismatch
 from profhooks.trace.rows import OP, XLA_DISPATCH_TYPE
 from profhooks.trace.trace import Trace, TraceError, require_trace
 from profhooks.units import format_bytes, parse_bytes
@@ -25,8 +27,6 @@ from profhooks.units import format_bytes, parse_bytes
 DEFAULT_HEADROOM = 0.35
 RESIDENT_NAME = "(resident: weights, optimiser state, input buffers)"
 _LEAST_SHARED_OPS = 0.8
-# BFC hands out chunks of up to twice the request. Over a step they come to about this much more.
-_CHUNK_SLACK = 1.06
 _CLASH_SHARE = 0.1
 _LARGEST_BATCH = 2**31
 _DATA_DEPENDENT_TYPE = re.compile(r"Unique|Where|DynamicPartition|NonMaxSuppression|ListDiff|SparseFillEmptyRows")
@@ -37,6 +37,7 @@ class _Order(NamedTuple):
 
     ops: tuple[str, ...]
     coefficients: np.ndarray
+    frees: tuple[int | None, ...]  # The event whose allocation each one frees.
 
     def deltas(self, batch_size: int) -> np.ndarray:
         return self.coefficients @ float(batch_size) ** np.arange(self.coefficients.shape[1])
@@ -52,6 +53,10 @@ class MemoryFit(Result):
     warnings: tuple[str, ...]
     _floor: Law = field(repr=False)
     _orders: tuple[_Order, ...] = field(repr=False, compare=False)
+    # The sizes of the variables, which BFC places first. None for another allocator, which gives what is requested.
+    _bfc_variables: tuple[int, ...] | None = field(default=None, repr=False)
+    # What each trace's step was given: by batch size, then by tensor name.
+    input_shapes: dict[int, dict[str, tuple[int, ...]]] = field(default_factory=dict)
 
     def _order_for(self, batch_size: int) -> _Order:
         """Threads order ops differently each time. The largest batch's order serves, unless it missed a clash."""
@@ -59,16 +64,30 @@ class MemoryFit(Result):
         total_bytes = usual.peak(batch_size) + self._floor.at(batch_size)
         return worst if worst.peak(batch_size) - usual.peak(batch_size) > _CLASH_SHARE * total_bytes else usual
 
+    def _deltas(self, order: _Order, batch_size: int) -> np.ndarray:
+        """Each event's signed size, as the allocator counts it."""
+        requests = order.deltas(batch_size)
+        if self._bfc_variables is None:
+            return requests
+        grown_bytes = self._floor.at(batch_size) - self._floor.at(0)
+        resident = [*self._bfc_variables, *([grown_bytes] if grown_bytes > 0 else [])]
+        return np.array(bfc.warm_chunks(resident, requests.tolist(), order.frees, is_gpu_allocator(self.allocator)))
+
+    def _requested_bytes(self, batch_size: int) -> int:
+        """A lower bound on `peak_bytes` that is quick to compute."""
+        return round(self._order_for(batch_size).peak(batch_size) + self._floor.at(batch_size))
+
     def peak_bytes(self, batch_size: int) -> int:
         """The predicted peak, comparable with a trace's `peak_bytes`."""
         batch_size = whole_number("batch_size", batch_size)
-        return round(self._order_for(batch_size).peak(batch_size) + self._floor.at(batch_size))
+        levels = np.cumsum(self._deltas(self._order_for(batch_size), batch_size))
+        return round(float(levels.max(initial=0)) + self._floor.at(batch_size))
 
     def at_peak(self, batch_size: int) -> list[Holder]:
         """What fills the predicted peak, largest first."""
         batch_size = whole_number("batch_size", batch_size)
         order = self._order_for(batch_size)
-        deltas = order.deltas(batch_size)
+        deltas = self._deltas(order, batch_size)
         held: dict[str, float] = defaultdict(float, {RESIDENT_NAME: self._floor.at(batch_size)})
         for op, delta in zip(order.ops, deltas[: int(np.cumsum(deltas).argmax()) + 1].tolist()):
             held[op] += delta
@@ -89,56 +108,16 @@ class MemoryFit(Result):
                 f"the weights and optimiser state take {format_bytes(self._floor.at(1))}, "
                 f"and a batch of 1 peaks at {format_bytes(self.peak_bytes(1))}"
             )
-        fits, too_large = 1, _LARGEST_BATCH
-        while too_large - fits > 1:
-            middle = (fits + too_large) // 2
-            fits, too_large = (middle, too_large) if self.peak_bytes(middle) <= usable_bytes else (fits, middle)
-        return fits
+        bound = _last_within(self._requested_bytes, usable_bytes, _LARGEST_BATCH)
+        return _last_within(self.peak_bytes, usable_bytes, bound + 1)
 
 
-class _RowKey(NamedTuple):
-    name: str
-    occurrence: int
-
-
-class _Sample:
-    """One trace, indexed so that its allocations can be found in the others."""
-
-    def __init__(self, batch_size: int, trace: Trace, allocator: str) -> None:
-        self.batch_size = batch_size
-        self.trace = trace
-        found = [pair for pair in zip(allocator_peaks(trace), replays(trace)) if pair[0].label == allocator]
-        if not found or not len(found[0][1].owners):
-            raise TraceError(
-                f"the trace for batch {batch_size} has no allocation records for {allocator}; trace it again"
-            )
-        self.peak, self.replay = found[0]
-        seen: Counter[str] = Counter()
-        self.keys: dict[int, _RowKey] = {}
-        for index, row in enumerate(trace.table.rows):
-            if row.kind == OP:
-                self.keys[index] = _RowKey(row.name, seen[row.name])
-                seen[row.name] += 1
-        self.indexes = {key: index for index, key in self.keys.items()}
-        self.outputs = [trace.table.outputs(index) for index in range(trace.table.count)]
-        self.alive = lifetimes(self.replay)
-        self.matched = match_outputs(self.alive, self.outputs, self.peak.name)
-        self.scratch: dict[int, list[int]] = defaultdict(list)
-        for lifetime, output in zip(self.alive, self.matched):
-            if output is None:
-                self.scratch[lifetime.owner].append(lifetime.bytes)
-
-    def row_like(self, key: _RowKey) -> int | None:
-        return self.indexes.get(key, self.indexes.get(key._replace(occurrence=0)))
-
-    def output(self, key: _RowKey, slot: int) -> Output | None:
-        index = self.row_like(key)
-        return None if index is None else next((out for out in self.outputs[index] if out.slot == slot), None)
-
-    def variable_shapes(self) -> dict[str, object]:
-        rows = self.trace.table.rows
-        reads = (index for index in self.keys if rows[index].type in ("VariableV2", "ReadVariableOp"))
-        return {rows[index].name: output.shape for index in reads for output in self.outputs[index]}
+def _last_within(peak_bytes: Callable[[int], int], usable_bytes: float, too_large: int) -> int:
+    fits = 1
+    while too_large - fits > 1:
+        middle = (fits + too_large) // 2
+        fits, too_large = (middle, too_large) if peak_bytes(middle) <= usable_bytes else (fits, middle)
+    return fits
 
 
 def fit_memory(traces: Mapping[int, Trace]) -> MemoryFit:
@@ -153,33 +132,42 @@ def fit_memory(traces: Mapping[int, Trace]) -> MemoryFit:
     peak = main_peak(allocator_peaks(by_batch[max(by_batch)]))
     if peak is None:
         raise TraceError("the traces hold no allocation records; record them with FULL_TRACE")
-    samples = [_Sample(batch, by_batch[batch], peak.label) for batch in sorted(by_batch)]
+    samples = [Sample(batch, by_batch[batch], peak.label) for batch in sorted(by_batch)]
     for sample in samples[:-1]:
         _require_one_model(sample, samples[-1])
+    shapes = {sample.batch_size: input_shapes(sample.trace) for sample in samples}
+    cause = mismatch(shapes)
+    if cause:
+        raise TraceError(f"{cause}; trace each batch size with that dimension at its largest, padding if need be")
 
+    graph = samples[-1].trace.graph_info
+    variables = tuple(variable.bytes for variable in (graph.variables if graph else ()) if variable.bytes)
+    resident = fit_resident(samples)
     laws = [_allocation_laws(samples, sample) for sample in samples]
     if all(len(law.coefficients) == 1 for law in laws[-1]):
         raise TraceError("no allocation grows between the traces; check that they were run at different batch sizes")
     return MemoryFit(
         allocator=peak.label,
         measured_bytes={sample.batch_size: sample.peak.peak_bytes or 0 for sample in samples},
-        warnings=_warnings(samples, laws[-1]),
-        _floor=_floor_law(samples),
+        warnings=_warnings(samples, laws[-1]) + resident.warnings,
+        _floor=resident.law,
         _orders=tuple(map(_order, samples, laws)),
+        _bfc_variables=variables if "bfc" in peak.name else None,
+        input_shapes=shapes,
     )
 
 
-def _order(sample: _Sample, laws: list[Law]) -> _Order:
+def _order(sample: Sample, laws: list[Law]) -> _Order:
     names, replay = sample.trace.table.columns.name, sample.replay
-    slack = _CHUNK_SLACK if "bfc" in sample.peak.name else 1
     coefficients = np.zeros((len(replay.owners), max((len(law.coefficients) for law in laws), default=1)))
     coefficients[:, 0] = replay.deltas_bytes  # Frees of older buffers stay as they are.
     for lifetime, law in zip(sample.alive, laws):
-        coefficients[lifetime.allocated, : len(law.coefficients)] = np.array(law.coefficients) * slack
+        coefficients[lifetime.allocated, : len(law.coefficients)] = law.coefficients
         if lifetime.freed is not None:
             coefficients[lifetime.freed] = -coefficients[lifetime.allocated]
     ops = tuple(RESIDENT_NAME if owner == OLDER_BUFFER else names[owner] for owner in replay.owners.tolist())
-    return _Order(ops, coefficients)
+    allocations = {lifetime.freed: lifetime.allocated for lifetime in sample.alive}
+    return _Order(ops, coefficients, tuple(map(allocations.get, range(len(ops)))))
 
 
 def _require_no_xla_plan(trace: Trace) -> None:
@@ -192,10 +180,10 @@ def _require_no_xla_plan(trace: Trace) -> None:
         )
 
 
-def _require_one_model(a: _Sample, b: _Sample) -> None:
-    a_ops, b_ops = ({key.name for key in sample.indexes} for sample in (a, b))
+def _require_one_model(a: Sample, b: Sample) -> None:
+    a_ops, b_ops = a.op_names(), b.op_names()
     a_shapes, b_shapes = a.variable_shapes(), b.variable_shapes()
-    reshaped = [name for name in a_shapes if b_shapes.get(name, a_shapes[name]) != a_shapes[name]]
+    reshaped = [name for name in a_shapes if name in b_shapes and _differs(a, a_shapes[name], b, b_shapes[name])]
     updates = [{row.name for row in sample.trace.table.rows if names.is_update_type(row.type)} for sample in (a, b)]
     if reshaped:
         cause = f"{reshaped[0]} has shape {a_shapes[reshaped[0]]} in one and {b_shapes[reshaped[0]]} in the other"
@@ -209,13 +197,12 @@ def _require_one_model(a: _Sample, b: _Sample) -> None:
     )
 
 
-def _tensor_law(samples: list[_Sample], key: _RowKey, slot: int) -> Law | None:
-    tensors = [sample.output(key, slot) for sample in samples]
-    known = [tensor for tensor in tensors if tensor is not None and tensor.requested_bytes]
-    return size_laws.of_tensor([sample.batch_size for sample in samples], known) if len(known) == len(samples) else None
+def _differs(a: Sample, a_shape: tuple[int, ...], b: Sample, b_shape: tuple[int, ...]) -> bool:
+    """A variable may have a row for each example, as an RNN's state does."""
+    return a_shape != b_shape and (a_shape, b_shape) != ((a.batch_size, *b_shape[1:]), (b.batch_size, *a_shape[1:]))
 
 
-def _allocation_laws(samples: list[_Sample], own: _Sample) -> list[Law]:
+def _allocation_laws(samples: list[Sample], own: Sample) -> list[Law]:
     """One for each allocation of `own`."""
     batches = [sample.batch_size for sample in samples]
     scratch_seen: Counter[int] = Counter()
@@ -226,7 +213,7 @@ def _allocation_laws(samples: list[_Sample], own: _Sample) -> list[Law]:
             law = _scratch_law(samples, own, lifetime.owner, scratch_seen[lifetime.owner])
             scratch_seen[lifetime.owner] += 1
         else:
-            law = _tensor_law(samples, key, output.slot)
+            law = output_law(samples, own, key, output)
         law = law or Law((0, lifetime.bytes / own.batch_size), is_guess=True)
         if key.occurrence and key not in samples[0].indexes:
             # A loop over the batch: these iterations stand for all that a larger batch adds.
@@ -236,7 +223,7 @@ def _allocation_laws(samples: list[_Sample], own: _Sample) -> list[Law]:
     return laws
 
 
-def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int) -> Law | None:
+def _scratch_law(samples: list[Sample], own: Sample, owner: int, position: int) -> Law | None:
     batches = [sample.batch_size for sample in samples]
     key = own.keys[owner]
     sizes = []
@@ -249,7 +236,7 @@ def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int
     producers = filter(None, (table.producer(owner, name) for name in table.rows[owner].inputs))
     tensors = [(key, out.slot) for out in own.outputs[owner]] + [(own.keys[at], slot) for at, slot in producers]
     neighbours = list(
-        filter(None, (_tensor_law(samples, made_by, slot) for made_by, slot in tensors if slot is not None))
+        filter(None, (tensor_law(samples, made_by, slot) for made_by, slot in tensors if slot is not None))
     )
     if len(sizes) < len(samples):
         return size_laws.of_chunks([own.batch_size], own.scratch[owner][position : position + 1], neighbours)._replace(
@@ -258,19 +245,7 @@ def _scratch_law(samples: list[_Sample], own: _Sample, owner: int, position: int
     return size_laws.of_chunks(batches, sizes, neighbours)
 
 
-def _floor_law(samples: list[_Sample]) -> Law:
-    """The resident bytes. Prefetched input is part of them, and grows with the batch."""
-    last = samples[-1]
-    slope = 0.0
-    for index, key in last.keys.items() if last.peak.resident_bytes is not None else ():
-        if names.is_input_type(last.trace.table.rows[index].type) and index not in last.replay.owners:
-            for output in last.outputs[index]:
-                law = _tensor_law(samples, key, output.slot) if output.allocator == last.peak.name else None
-                slope += law.at(last.batch_size + 1) - law.at(last.batch_size) if law else 0
-    return Law((last.peak.floor_bytes - slope * last.batch_size, slope))
-
-
-def _warnings(samples: list[_Sample], laws: list[Law]) -> tuple[str, ...]:
+def _warnings(samples: list[Sample], laws: list[Law]) -> tuple[str, ...]:
     last = samples[-1]
     rows = last.trace.table.rows
     largest_bytes = max(law.at(16 * last.batch_size) for law in laws)
@@ -292,7 +267,4 @@ def _warnings(samples: list[_Sample], laws: list[Law]) -> tuple[str, ...]:
         warnings.append(f"{listed(curved)}: grows faster than linearly with the batch, and is fitted as a curve.")
     if guessed:
         warnings.append(f"{listed(guessed)}: follows no simple law, so its size is a guess. Trace a third batch size.")
-    if last.peak.resident_bytes is None:
-        counted = "only the graph's variables are counted" if last.peak.variable_bytes else "the weights are left out"
-        warnings.append(f"{last.peak.name} does not report resident bytes, so {counted}.")
     return tuple(warnings)

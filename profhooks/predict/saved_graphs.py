@@ -12,7 +12,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from profhooks import files
 from profhooks.predict.inputs import op_name
-from profhooks.trace.trace import TraceError
+from profhooks.trace.trace import Trace, TraceError
 
 
 def read_meta_graph(path: str) -> Any:
@@ -40,7 +40,10 @@ def read_meta_graph(path: str) -> Any:
     return meta_graph
 
 
-def default_fetches(meta_graph: Any) -> list[str]:
+def default_fetches(meta_graph: Any, trace: Trace | None) -> list[str]:
+    """What the trace ran, if those are ops of this graph. A TensorFlow 2 trace names a loop instead."""
+    if trace and trace.fetches and set(trace.fetches) <= {node.name for node in meta_graph.graph_def.node}:
+        return list(trace.fetches)
     names = list(meta_graph.collection_def["train_op"].node_list.value)
     names = names or [output.name for output in meta_graph.signature_def["serving_default"].outputs.values()]
     if not names:

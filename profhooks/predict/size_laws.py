@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import NamedTuple, Sequence
+from typing import Iterable, NamedTuple, Sequence
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -25,6 +26,10 @@ class Law(NamedTuple):
     @property
     def is_superlinear(self) -> bool:
         return len(self.coefficients) > 2
+
+
+def total(laws: Iterable[Law]) -> Law:
+    return Law(tuple(map(sum, itertools.zip_longest(*(law.coefficients for law in laws), fillvalue=0))))
 
 
 def of_series(batches: Sequence[int], sizes: Sequence[int]) -> Law:

@@ -25,6 +25,12 @@ def test_the_recommended_batch_trains_under_a_real_limit(model):
     assert (result["trains"], result["thrice_trains"]) == (True, False), result
 
 
+def test_resident_bytes_grow_with_the_batch():
+    results = support.scenario("fit_resident.py", env=support.BFC)
+    for name, result in results.items():
+        assert result["fitted"] == pytest.approx(result["measured"], rel=0.15), name
+
+
 def two_phases(batch):
     """A fixed 1,000 bytes, and after they are freed, 100 bytes an example."""
     rows = [
@@ -77,3 +83,38 @@ def test_the_command_fits_saved_traces(tmp_path, command):
     assert "35% headroom" in output and "6500" in output
     assert "budget" in (tmp_path / "fit.svg").read_text()
     assert command("predict", folders[0], "--budget", "1MB")[0] == 2
+
+
+def resident_step(batch, resident_bytes):
+    rows = [
+        op("next", 0, 5, "IteratorGetNext"),
+        op("grows", 5, 5, records=[(6, 100 * batch), (20, -100 * batch)], in_use=resident_bytes + 100 * batch),
+    ]
+    return synthetic.trace(rows)
+
+
+@pytest.mark.parametrize(
+    "at_2, at_4, at_100",
+    [(3000, 5000, 101_000), (10_000, 11_000, 11_000), (10_000, 8000, 8000), (1000, 9000, 9000)],
+    ids=["prefetched", "noise", "shrinks", "something else"],
+)
+def test_only_clear_growth_of_the_resident_total_is_carried_on(at_2, at_4, at_100):
+    fit = profhooks.fit_memory({2: resident_step(2, at_2), 4: resident_step(4, at_4)})
+    assert fit.peak_bytes(100) == at_100 + 100 * 100
+
+
+def test_a_variable_may_have_a_row_for_each_example():
+    def trace(batch):
+        with tf.Graph().as_default():
+            state = tf.Variable(tf.zeros([batch, 256]))
+            return support.trace_of(tf.reduce_sum(tf.sin(state)))
+
+    fit = profhooks.fit_memory({2: trace(2), 4: trace(4)})
+    assert fit.peak_bytes(1000) == pytest.approx(2 * 1000 * 256 * 4, rel=0.01)
+
+
+@pytest.mark.skipif(tf.__version__.startswith("1."), reason="needs tf.function's profiler")
+def test_a_function_is_fitted_with_its_arguments():
+    result = support.scenario("fit_function.py", env=support.BFC)
+    assert result["input_shapes"] == {"2": {"x:0": [2, 4096]}, "4": {"x:0": [4, 4096]}}
+    assert result["fitted"] == pytest.approx(result["measured"], rel=0.15)

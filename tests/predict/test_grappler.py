@@ -84,3 +84,18 @@ def test_the_command_reads_a_meta_file_or_a_model_folder(tmp_path, graph, comman
     for arguments in ([tmp_path / "cut.meta"], [tmp_path, "--fetch", "nothing"], [tmp_path, "--device", "speed=3"]):
         status, _, errors = command("predict", *arguments)
         assert (status, errors.count("\n")) == (2, 1)
+
+
+def test_a_trace_chooses_the_fetches_and_top_bounds_both_lists(tmp_path, graph, command):
+    train_op, feeds = models.mlp(16)
+    loss = graph.get_operation_by_name("Mean")
+    tf.train.export_meta_graph(str(tmp_path / "model.meta"))
+    profhooks.RunMetadataSink(tmp_path / "trace")(support.trace_of(loss, feeds(8)))
+    arguments = ("predict", tmp_path / "model.meta", "--batch-size", 8, "--trace", tmp_path / "trace")
+
+    def estimated(*more):
+        return json.loads(command(*arguments, *more, "--json")[1])["peak_bytes"]
+
+    assert estimated() == profhooks.estimate_memory(loss, 8).peak_bytes != estimated("--fetch", train_op.name)
+    one, two = (command(*arguments, "--top", top)[1] for top in (1, 2))
+    assert one.count(" uses ") == 1 and len(two.splitlines()) == len(one.splitlines()) + 2

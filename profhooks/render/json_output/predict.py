@@ -13,7 +13,10 @@ def fit_json(
 ) -> Json:
     return {
         "allocator": fit.allocator,
-        "measured": [{"batch_size": batch, "peak_bytes": size} for batch, size in fit.measured_bytes.items()],
+        "measured": [
+            {"batch_size": batch, "peak_bytes": size, "input_shapes": fit.input_shapes[batch] or None}
+            for batch, size in fit.measured_bytes.items()
+        ],
         "batch_size": batch_size,
         "peak_bytes": fit.peak_bytes(batch_size),
         "at_peak": [holder_json(each) for each in fit.at_peak(batch_size)],

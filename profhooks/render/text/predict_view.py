@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from profhooks.predict.estimate import MemoryEstimate
 from profhooks.predict.fit import MemoryFit
+from profhooks.predict.step_inputs import describe
 from profhooks.render.text.blocks import Block, Heading, Table, as_text
 from profhooks.units import format_bytes, printable
 
@@ -18,12 +19,13 @@ def fit_blocks(fit: MemoryFit, batch_size: int | None, top: int) -> list[Block]:
             str(batch),
             format_bytes(fit.peak_bytes(batch)),
             format_bytes(fit.measured_bytes[batch]) if batch in fit.measured_bytes else "",
+            describe(fit.input_shapes[batch]) or "unknown" if batch in fit.input_shapes else "",
         )
         for batch in batches
     ]
     blocks: list[Block] = [
         Heading(f"Peak memory in {fit.allocator}"),
-        Table((">batch", ">predicted", ">measured"), rows),
+        Table((">batch", ">predicted", ">measured", "inputs"), rows),
     ]
     if batch_size:
         holders = fit.at_peak(batch_size)
@@ -32,13 +34,16 @@ def fit_blocks(fit: MemoryFit, batch_size: int | None, top: int) -> list[Block]:
     return blocks + ([Heading("Warnings"), *(f"- {warning}" for warning in fit.warnings)] if fit.warnings else [])
 
 
-def estimate_text(estimate: MemoryEstimate) -> str:
+def estimate_text(estimate: MemoryEstimate, top: int | None = None) -> str:
+    """Without `top`, every tensor is listed."""
     lines = []
     for device, peak_bytes in estimate.peak_bytes.items():
+        tensors = estimate.tensors[device]
         lines.append(f"Peak usage for device {device}: {peak_bytes} bytes")
-        lines += [f"  {printable(t.op)}:{t.slot} uses {t.bytes} bytes" for t in estimate.tensors[device]]
+        lines += [f"  {printable(t.op)}:{t.slot} uses {t.bytes} bytes" for t in tensors[:top]]
+        lines += [f"  and {len(tensors) - top:,} more"] if top and len(tensors) > top else []
     if estimate.measured_bytes is not None:
-        lines += ["", as_text(_comparison_blocks(estimate, estimate.measured_bytes, _DIFFERENCES_SHOWN))]
+        lines += ["", as_text(_comparison_blocks(estimate, estimate.measured_bytes, top or _DIFFERENCES_SHOWN))]
     return "\n".join([*lines, "", *estimate.warnings])
 
 
