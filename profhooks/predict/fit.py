@@ -27,6 +27,8 @@ from profhooks.units import format_bytes, parse_bytes
 DEFAULT_HEADROOM = 0.35
 RESIDENT_NAME = "(resident: weights, optimiser state, input buffers)"
 _LEAST_SHARED_OPS = 0.8
+# With memory to spare, one tensor can take a region of twice its size. Near a limit, regions are cut to what is left.
+_MOST_CHUNK_WASTE = 1 / 3
 _CLASH_SHARE = 0.1
 _LARGEST_BATCH = 2**31
 _DATA_DEPENDENT_TYPE = re.compile(r"Unique|Where|DynamicPartition|NonMaxSuppression|ListDiff|SparseFillEmptyRows")
@@ -71,7 +73,10 @@ class MemoryFit(Result):
             return requests
         grown_bytes = self._floor.at(batch_size) - self._floor.at(0)
         resident = [*self._bfc_variables, *([grown_bytes] if grown_bytes > 0 else [])]
-        return np.array(bfc.warm_chunks(resident, requests.tolist(), order.frees, is_gpu_allocator(self.allocator)))
+        chunks = np.array(bfc.warm_chunks(resident, requests.tolist(), order.frees, is_gpu_allocator(self.allocator)))
+        waste_bytes = np.cumsum(chunks).max() - order.peak(batch_size)
+        most_bytes = _MOST_CHUNK_WASTE * self._requested_bytes(batch_size)
+        return requests + (chunks - requests) * most_bytes / waste_bytes if waste_bytes > most_bytes else chunks
 
     def _requested_bytes(self, batch_size: int) -> int:
         """A lower bound on `peak_bytes` that is quick to compute."""

@@ -14,6 +14,7 @@ from profhooks.trace.graph import element_count
 
 _CHUNK_ROUNDING_BYTES = 256
 _WORKSPACE_RATIO = 16
+_TELLING_BYTES = 16 * _CHUNK_ROUNDING_BYTES  # A chunk is often a multiple of a smaller size by chance.
 
 
 class Law(NamedTuple):
@@ -84,12 +85,18 @@ def of_chunks(batches: Sequence[int], chunks: Sequence[int], neighbours: Sequenc
 
     constant = Law((min(chunks),))
     proportional = Law((0, min(chunk / batch for batch, chunk in zip(batches, chunks))))
+    # A chunk that holds a whole number of one example's tensors was cut to the request, so its law is the likelier.
+    examples = [round(law.at(1)) for law in neighbours if len(law.coefficients) > 1 and law.at(1) >= _TELLING_BYTES]
+
+    def rank(law: Law) -> tuple[bool, bool, float]:
+        return slack(law) == math.inf, all(law.at(1) % size for size in examples), slack(law)
+
     like_neighbour = min(neighbours, key=slack, default=None)
     if like_neighbour is not None and slack(like_neighbour) < math.inf:
         return like_neighbour
     # A buffer that dwarfs the op's tensors is a workspace of fixed size, if the chunks allow that.
     is_workspace = min(chunks) > _WORKSPACE_RATIO * max((law.at(batches[-1]) for law in neighbours), default=math.inf)
-    best = constant if is_workspace and slack(constant) < math.inf else min(constant, proportional, key=slack)
+    best = constant if is_workspace and slack(constant) < math.inf else min(constant, proportional, key=rank)
     if slack(best) < math.inf:
         return best._replace(is_guess=not is_workspace and max(slack(constant), slack(proportional)) < math.inf)
     return of_series(batches, chunks)._replace(is_guess=True)

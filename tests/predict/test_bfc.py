@@ -36,7 +36,9 @@ def test_random_requests_get_the_chunks_that_tensorflow_gives():
             events.append([freed, 0])
         else:
             size = int(2 ** chance.uniform(12, 22))
+            shape = allocator.allocate(4)  # The op's argument is a tensor too.
             alive[number] = allocator.allocate(size)
+            allocator.free(shape)
             events.append([number, size])
         expected.append(sum(allocator.chunk_bytes[address] for address in alive.values()))
     assert support.scenario("bfc_levels.py", json.dumps(events), env=support.BFC) == expected
