@@ -22,7 +22,7 @@ def next_batch():
     return v1.data.make_one_shot_iterator(data.dataset()).get_next()
 
 
-def standardize_rows(batch):
+def by_row(batch):
     return np.stack([(row - row.mean()) / row.std() for row in batch])
 
 
@@ -42,23 +42,23 @@ def classifier_loss(table):
 def session_py_func(trial):
     with tf.Graph().as_default():
         images, labels = next_batch()
-        scaled = standardize(images) if trial.fixed else v1.py_func(standardize_rows, [images], tf.float32)  # cause
+        scaled = standardize(images) if trial.fixed else v1.py_func(by_row, [images], tf.float32)  # cause
         train(trial, models.minimize(models.mlp(tf.reshape(scaled, [-1, data.PIXELS])), labels)[1], 330)
 
 
 @job("python_op")
-def session_py_func_beside_the_gradients(trial):
+def session_py_func_partly_hidden(trial):
     """The backward pass hides a part of the function's time."""
 
     def report(loss):
-        time.sleep(0.008)
+        time.sleep(0.02)
         return loss
 
     with tf.Graph().as_default():
         images, labels = next_batch()
         loss, train_op = models.minimize(models.mlp(images), labels)
         reported = loss if trial.fixed else v1.py_func(report, [loss], tf.float32)  # cause
-        train(trial, [train_op, reported], 330)
+        train(trial, [train_op, reported], 230)
 
 
 @job("python_op", HAS_TF2)
@@ -67,9 +67,7 @@ def function_numpy_function(trial):
 
     @tf.function
     def train_step(batch):
-        scaled = (
-            standardize(batch) if trial.fixed else tf.numpy_function(standardize_rows, [batch], tf.float32)
-        )  # cause
+        scaled = standardize(batch) if trial.fixed else tf.numpy_function(by_row, [batch], tf.float32)  # cause
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(model(tf.reshape(scaled, [-1, data.PIXELS]))))
         optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_weights), model.trainable_weights))
@@ -99,7 +97,7 @@ def session_regularized_table(trial):
 
 
 @job("dense_update")
-def session_gradient_made_a_tensor(trial):
+def session_gradient_made_dense(trial):
     with tf.Graph().as_default():
         loss, _ = classifier_loss(v1.get_variable("table", [TABLE_ROWS, WIDTH]))
         optimizer = v1.train.AdagradOptimizer(0.01)

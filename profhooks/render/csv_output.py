@@ -44,7 +44,8 @@ def _time_rows(time: StepTime, by: str) -> Iterator[tuple[Cell, ...]]:
 
 
 def memory_csv(analyses: Iterable[MemoryAnalysis], by: str) -> str:
-    header = ("op", "bytes", "tensor", "role", "source") if by == "op" else (by, "bytes")
+    details = {"op": ("tensor", "role", "source"), "layer": ("repeats",), "variable": ("state_bytes",)}
+    header = (by, "bytes", *details.get(by, ()))
     rows = (
         (memory.step, memory.task, allocator.label, *row)
         for memory in analyses
@@ -58,8 +59,14 @@ def _memory_rows(allocator: AllocatorMemory, by: str) -> Iterator[tuple[Cell, ..
     if by == "op":
         for held in allocator.at_peak:
             yield held.op, held.bytes, tensor_text(held.dtype, held.shape), held.role, held.source
+    elif by == "layer":
+        for layer in allocator.by_layer:
+            yield layer.name, layer.bytes, layer.repeats
+    elif by == "variable":
+        for variable in allocator.by_variable or ():
+            yield variable.name, variable.bytes, variable.state_bytes
     else:
-        for total in {"role": allocator.by_role, "scope": allocator.by_scope}[by]:
+        for total in {"role": allocator.by_role, "scope": allocator.by_scope, "source": allocator.by_source}[by]:
             yield total.name, total.bytes
 
 

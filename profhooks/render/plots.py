@@ -95,8 +95,8 @@ def _draw_step(axes: Any, allocator: AllocatorMemory, step: int | None) -> None:
         color=_RED,
         label=f"peak {format_bytes(allocator.peak_bytes)}, holding:",
     )
-    for allocation in allocator.at_peak[:5]:
-        axes.plot([], [], " ", label=_text(f"{format_bytes(allocation.bytes)}  {allocation.op[-48:]}"))
+    for held in allocator.by_op[:5]:
+        axes.plot([], [], " ", label=_text(f"{format_bytes(held.bytes)}  {held.largest.op[-48:]}"))
     axes.set(title=_text(f"{allocator.label} in {step_name(step)}"), xlabel="ms into the step")
     axes.set_ylim(0, peak * 1.1 or None)
     axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.memory import breakdowns
+from profhooks.analysis.memory.breakdowns import Allocation, ByteTotal, LayerMemory, OpMemory
 from profhooks.analysis.memory.older_buffers import replacements
-from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
+from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks, holder_name, peak_event, variables_held
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, lifetimes, match_outputs, replays
+from profhooks.analysis.memory.variables import VariableMemory, by_variable
 from profhooks.analysis.result import Result
+from profhooks.analysis.structure import phase_of, source_of
 from profhooks.trace.details import Output
+from profhooks.trace.graph import Variable
 from profhooks.trace.rows import HOLDER_TYPE, OP, XLA_SLACK_TYPE
 from profhooks.trace.trace import Trace, require_trace
 from profhooks.units import format_bytes
@@ -31,30 +37,11 @@ _ROLE_OF_PHASE = {
 }
 
 
-class Allocation(NamedTuple):
-    op: str
-    bytes: int
-    requested_bytes: int | None
-    type: str
-    device: str
-    role: str
-    shape: tuple[int, ...] | None
-    dtype: str | None
-    source: str | None
-    allocated_event: int  # Indexes in the allocator's timeline.
-    freed_event: int | None
-
-
 class MemoryEvent(NamedTuple):
     time_us: int
     op: str
     bytes: int  # Negative for a free.
     step_bytes: int  # Above the resident bytes, after this event.
-
-
-class ByteTotal(NamedTuple):
-    name: str
-    bytes: int
 
 
 class OutputTensor(NamedTuple):
@@ -75,6 +62,10 @@ class AllocatorMemory(AllocatorPeak):
     notes: tuple[str, ...]
     allocations: tuple[Allocation, ...] = field(repr=False)
     peak_event: int = field(repr=False)
+    by_layer: tuple[LayerMemory, ...] = field(default=(), repr=False)
+    by_source: tuple[ByteTotal, ...] = field(default=(), repr=False)
+    by_op: tuple[OpMemory, ...] = field(default=(), repr=False)
+    by_variable: tuple[VariableMemory, ...] | None = field(default=None, repr=False)  # None without the graph.
 
 
 @dataclass(frozen=True)
@@ -94,7 +85,10 @@ def analyze_memory(trace: Trace) -> MemoryAnalysis:
     outputs = [
         table.outputs(index) if row.kind == OP or row.type == HOLDER_TYPE else [] for index, row in enumerate(rows)
     ]
-    allocators = [_allocator(trace, *pair, outputs) for pair in zip(allocator_peaks(trace), replays(trace))]
+    allocators = [
+        _allocator(trace, *parts, outputs)
+        for parts in zip(allocator_peaks(trace), replays(trace), variables_held(trace))
+    ]
     allocators.sort(key=lambda allocator: -(allocator.peak_bytes or 0))
     tensors = tuple(
         OutputTensor(row.name, out.slot, row.device, out.requested_bytes, out.shape, out.dtype)
@@ -112,27 +106,33 @@ def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> l
     new_weights = {replacement.owner for replacement in replacements(table, replay.ledger)}
     times_us = replay.times_us.tolist()
     alive = lifetimes(replay)
+    phase_and_source = functools.lru_cache(maxsize=None)(  # An op in a loop allocates many times.
+        lambda name, op_type: (phase_of(name, op_type, graph), source_of(name, graph))
+    )
     allocations = []
     for (owner, size, allocated, freed), output in zip(alive, match_outputs(alive, outputs, replay.ledger.allocator)):
         row = table.rows[owner]
         end_us = row.start_us + row.duration_us - table.start_us
         op_type = (row.type == HOLDER_TYPE and table.details.description(row.key)) or row.type
+        name = holder_name(row.name)
+        phase, source = phase_and_source(name, op_type)
         if freed is None and owner in new_weights:
             role = WEIGHTS
         elif op_type == XLA_SLACK_TYPE or (output is None and freed is not None and times_us[freed] <= end_us):
             role = TEMPORARIES
         else:
-            role = INPUTS if row.type == "_Arg" else _ROLE_OF_PHASE[names.phase_of(row.name, op_type)]
+            role = INPUTS if row.type == "_Arg" else _ROLE_OF_PHASE[phase]
         requested, shape, dtype = (output.requested_bytes, output.shape, output.dtype) if output else (None,) * 3
-        source = graph.source_of(row.name) if graph else None
         allocations.append(
-            Allocation(row.name, size, requested, op_type, row.device, role, shape, dtype, source, allocated, freed)
+            Allocation(name, size, requested, op_type, row.device, role, shape, dtype, source, allocated, freed)
         )
     return allocations
 
 
-def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[list[Output]]) -> AllocatorMemory:
-    rows, index = trace.table.rows, replay.peak_index
+def _allocator(
+    trace: Trace, peak: AllocatorPeak, replay: Replay, variables: list[Variable], outputs: list[list[Output]]
+) -> AllocatorMemory:
+    rows, graph, index = trace.table.rows, trace.graph_info, peak_event(replay, peak)
     allocations = _allocations(trace, replay, outputs)
     at_peak = [
         a for a in allocations if a.allocated_event <= index and (a.freed_event is None or a.freed_event > index)
@@ -154,7 +154,9 @@ def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[
 
     columns = (replay.times_us, replay.owners, replay.deltas_bytes, replay.levels_bytes)
     timeline = tuple(
-        MemoryEvent(time_us, OLDER_BUFFER_NAME if owner == OLDER_BUFFER else rows[owner].name, delta, level)
+        MemoryEvent(
+            time_us, OLDER_BUFFER_NAME if owner == OLDER_BUFFER else holder_name(rows[owner].name), delta, level
+        )
         for time_us, owner, delta, level in zip(*(column.tolist() for column in columns))
     )
     scopes = names.totals_by_scope((allocation.op, allocation.bytes) for allocation in at_peak)
@@ -167,6 +169,10 @@ def _allocator(trace: Trace, peak: AllocatorPeak, replay: Replay, outputs: list[
         notes=_notes(peak, alive_bytes - freed_older_bytes, freed_older_bytes),
         allocations=tuple(allocations),
         peak_event=index,
+        by_layer=breakdowns.by_layer(at_peak, trace),
+        by_source=breakdowns.by_source(at_peak),
+        by_op=breakdowns.by_op(at_peak),
+        by_variable=by_variable(variables, graph) if graph else None,
     )
 
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, replays
 from profhooks.trace.devices import is_gpu, short_task
-from profhooks.trace.graph import VARIABLE_TYPES
+from profhooks.trace.graph import VARIABLE_TYPES, Variable
 from profhooks.trace.trace import Trace
 
+OUTSIDE_ANY_OP = "(outside any op)"
 _SIDE_ALLOCATOR = re.compile(r"host|pool")
 
 
@@ -58,7 +59,8 @@ def is_gpu_allocator(name: str) -> bool:
 
 
 def _allocator_peaks(trace: Trace) -> list[AllocatorPeak]:
-    return [_peak(replay, size) for replay, size in zip(replays(trace), _variable_bytes(trace))]
+    sizes = (sum(variable.bytes or 0 for variable in held) if held else None for held in variables_held(trace))
+    return [_peak(replay, size) for replay, size in zip(replays(trace), sizes)]
 
 
 def _peak(replay: Replay, variable_bytes: int | None) -> AllocatorPeak:
@@ -79,19 +81,30 @@ def _peak(replay: Replay, variable_bytes: int | None) -> AllocatorPeak:
     )
 
 
-def _variable_bytes(trace: Trace) -> list[int | None]:
+def peak_event(replay: Replay, peak: AllocatorPeak) -> int:
+    """The latest event at the peak, or -1. A peak that the allocator reported need not be where the records have it."""
+    index = replay.peak_index
+    if peak.peak_us is None or not len(replay.times_us) or (index >= 0 and replay.times_us[index] == peak.peak_us):
+        return index
+    # Within that microsecond the order is unknown, so the fullest moment is taken.
+    first, end = np.searchsorted(replay.times_us, [peak.peak_us, peak.peak_us + 1]).tolist()
+    return max(range(first - 1, end), key=lambda at: replay.levels_bytes[at] if at >= 0 else 0)
+
+
+def variables_held(trace: Trace) -> list[list[Variable]]:
+    """Those that the step touched, in the order of `replays(trace)`."""
     ledgers = [replay.ledger for replay in replays(trace)]
     graph, table = trace.graph_info, trace.table
     if graph is None:
-        return [None] * len(ledgers)
-    by_device: dict[str, int] = {}
+        return [[] for _ in ledgers]
+    by_device: dict[str, list[Variable]] = {}
     for variable in graph.variables:
         rows = [index for index in table.rows_named(variable.name)[:1] if table.columns.type[index] in VARIABLE_TYPES]
         if graph.functions or rows:  # A function's variables have no rows.
             device = graph.nodes[variable.name].device if graph.functions else table.columns.device[rows[0]]
-            by_device[device] = by_device.get(device, 0) + (variable.bytes or 0)
-    totals: list[int | None] = [None] * len(ledgers)
-    for device, size in by_device.items():
+            by_device.setdefault(device, []).append(variable)
+    held: list[list[Variable]] = [[] for _ in ledgers]
+    for device, variables in by_device.items():
         homes = [
             index
             for index, ledger in enumerate(ledgers)
@@ -101,8 +114,13 @@ def _variable_bytes(trace: Trace) -> list[int | None]:
         ]
         if homes:
             home = max(homes, key=lambda index: len(ledgers[index].owners))
-            totals[home] = (totals[home] or 0) + size
-    return totals
+            held[home] += variables
+    return held
+
+
+def holder_name(op: str) -> str:
+    """TensorFlow starts each graph with `_SOURCE`, which is given the memory that no op accounts for."""
+    return OUTSIDE_ANY_OP if op.rpartition("/")[2] == "_SOURCE" else op
 
 
 def holders(trace: Trace, replay: Replay, through_index: int, count: int) -> list[Holder]:
@@ -114,13 +132,13 @@ def holders(trace: Trace, replay: Replay, through_index: int, count: int) -> lis
     by_op: dict[str, int] = {}
     alive = np.flatnonzero(held > 0)
     for owner, size in zip(alive.tolist(), held[alive].tolist()):
-        name = names[owner]
+        name = holder_name(names[owner])
         by_op[name] = by_op.get(name, 0) + int(size)
     return [Holder(op, by_op[op]) for op in sorted(by_op, key=by_op.__getitem__, reverse=True)[:count]]
 
 
 def peaks_with_holders(trace: Trace, count: int) -> list[tuple[AllocatorPeak, list[Holder]]]:
     return [
-        (peak, holders(trace, replay, replay.peak_index, count))
+        (peak, holders(trace, replay, peak_event(replay, peak), count))
         for peak, replay in zip(allocator_peaks(trace), replays(trace))
     ]

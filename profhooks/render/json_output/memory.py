@@ -6,14 +6,14 @@ from typing import Iterable
 
 from profhooks.analysis.findings.finding import Finding
 from profhooks.analysis.memory.analysis import (
-    Allocation,
     AllocatorMemory,
-    ByteTotal,
     MemoryAnalysis,
     MemoryEvent,
     OutputTensor,
 )
+from profhooks.analysis.memory.breakdowns import Allocation, ByteTotal
 from profhooks.analysis.memory.peaks import AllocatorPeak, Holder
+from profhooks.analysis.memory.variables import VariableMemory
 from profhooks.render.json_output.common import Json, finding_json
 from profhooks.storage.store import FORMAT_VERSION
 from profhooks.trace.trace import Trace
@@ -66,6 +66,9 @@ def _allocator(allocator: AllocatorMemory) -> Json:
         "at_peak": [_allocation(each) for each in allocator.at_peak],
         "by_role": [byte_total_json(each) for each in allocator.by_role],
         "by_scope": [byte_total_json(each) for each in allocator.by_scope],
+        "by_layer": [{"name": each.name, "repeats": each.repeats, "bytes": each.bytes} for each in allocator.by_layer],
+        "by_source": [byte_total_json(each) for each in allocator.by_source],
+        "by_variable": None if allocator.by_variable is None else [_variable(each) for each in allocator.by_variable],
         "timeline": [_event(each) for each in allocator.timeline],
         "notes": allocator.notes,
     }
@@ -89,6 +92,10 @@ def _allocation(allocation: Allocation) -> Json:
 
 def byte_total_json(total: ByteTotal) -> Json:
     return {"name": total.name, "bytes": total.bytes}
+
+
+def _variable(variable: VariableMemory) -> Json:
+    return {"name": variable.name, "bytes": variable.bytes, "state_bytes": variable.state_bytes}
 
 
 def _event(event: MemoryEvent) -> Json:

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Callable, Sequence
 
-from profhooks.analysis.memory.analysis import Allocation, AllocatorMemory, MemoryAnalysis
-from profhooks.analysis.memory.peaks import AllocatorPeak, Holder
+from profhooks.analysis.memory.analysis import OTHER_RESIDENT, AllocatorMemory, MemoryAnalysis
+from profhooks.analysis.memory.breakdowns import ByteTotal
+from profhooks.analysis.memory.peaks import AllocatorPeak, Holder, main_peak
 from profhooks.analysis.result import run_label
 from profhooks.render.text.blocks import Block, Heading, Table
-from profhooks.render.text.time_view import SHALLOW_SCOPE_SLASHES, step_name
+from profhooks.render.text.time_view import step_name
 from profhooks.trace.devices import short_device
 from profhooks.trace.records import MemoryStats
 from profhooks.units import format_bytes, format_share, format_us, printable, short_source
 
-GROUPINGS = ("role", "scope", "op")
+_DEFAULT_GROUPINGS = ("layer", "source", "role", "variable", "op")
+_NOTHING_BY = {
+    "source": "No line is known for what is alive at the peak. Lines need a trace that has its graph.",
+    "variable": "No variable is known to lie here. Variables need a trace that has its graph.",
+}
+_LEAST_EXPLAINED_SHARE = 0.05
+_OTHER_RESIDENT_TEXT = (
+    "Other resident memory was in use before the step, and is none of its variables: a dataset's cache, shuffle and "
+    "prefetch buffers, queues, lookup tables, constants, tensors that Python keeps, other models, and rounding."
+)
 
 
 def tensor_text(dtype: str | None, shape: Sequence[int] | None) -> str:
@@ -43,49 +53,104 @@ def analysis_blocks(analysis: MemoryAnalysis, top: int, by: str | None = None) -
     blocks: list[Block] = [Heading(f"Memory in {title}"), *analysis.warnings]
     for allocator in analysis.allocators:
         blocks.append(Heading(peak_text(allocator)))
-        if allocator.peak_us is not None:
-            blocks.append(f"The peak comes {format_us(allocator.peak_us)} into the step.")
-        blocks += allocator.notes
-        for grouping in [by] if by else GROUPINGS:
-            blocks += _table(allocator, grouping, top, shallow=not by)
+        blocks += [*_lead(allocator), *allocator.notes]
+        for grouping in [by] if by else _DEFAULT_GROUPINGS:
+            shown = top if by or grouping in ("layer", "role", "op") else min(top, 5)
+            blocks += _TABLES[grouping](allocator, shown) or ([_NOTHING_BY[by]] if by in _NOTHING_BY else [])
     return blocks
 
 
-def _table(allocator: AllocatorMemory, by: str, top: int, shallow: bool) -> list[Block]:
-    if by == "op":
-        table = allocations_table(allocator.at_peak, top)
-        return [Heading("Alive at the peak"), table] if table.rows else []
-    totals = getattr(allocator, f"by_{by}")
-    if by == "scope" and shallow:
-        totals, top = [total for total in totals if total.name.count("/") <= SHALLOW_SCOPE_SLASHES], min(top, 5)
-    rows = [
-        (name, format_bytes(size), format_share(size / (allocator.peak_bytes or size))) for name, size in totals[:top]
-    ]
-    return [Heading(f"The peak by {by}"), Table((by, ">bytes", ">share"), rows, len(totals) - top)] if rows else []
+def _lead(allocator: AllocatorMemory) -> list[Block]:
+    if allocator.peak_us is None:
+        return []
+    largest = "".join(
+        f" Its largest part, {_share(size, allocator)}, is {role}." for role, size in allocator.by_role[:1]
+    )
+    return [f"The peak comes {format_us(allocator.peak_us)} into the step.{largest}"]
 
 
-def allocations_table(allocations: Sequence[Allocation], top: int) -> Table:
-    rows = [
-        (a.op, format_bytes(a.bytes), tensor_text(a.dtype, a.shape), a.role, short_source(a.source))
-        for a in allocations[:top]
+def _share(size_bytes: int, allocator: AllocatorMemory) -> str:
+    return format_share(size_bytes / (max(allocator.peak_bytes or 0, size_bytes) or 1))
+
+
+def _titled(title: str, headers: Sequence[str], rows: list[tuple[str, ...]], count: int) -> list[Block]:
+    return [Heading(title), Table(headers, rows, count - len(rows))] if rows else []
+
+
+def _totals(by: str, totals: Sequence[ByteTotal], allocator: AllocatorMemory, top: int) -> list[Block]:
+    rows: list[tuple[str, ...]] = [
+        (short_source(name) if by == "source" else name, format_bytes(size), _share(size, allocator))
+        for name, size in totals[:top]
     ]
-    return Table(("op", ">bytes", "tensor", "role", "source"), rows, len(allocations) - top)
+    return _titled(f"The peak by {by}", (by, ">bytes", ">share"), rows, len(totals))
+
+
+def _layers(allocator: AllocatorMemory, top: int) -> list[Block]:
+    rows: list[tuple[str, ...]] = [
+        (name, str(repeats) if repeats > 1 else "", format_bytes(size), _share(size, allocator))
+        for name, repeats, size in allocator.by_layer[:top]
+    ]
+    return _titled("The peak by layer", ("layer", ">repeats", ">bytes", ">share"), rows, len(allocator.by_layer))
+
+
+def _roles(allocator: AllocatorMemory, top: int) -> list[Block]:
+    other_bytes = dict(allocator.by_role).get(OTHER_RESIDENT, 0)
+    is_large = other_bytes >= _LEAST_EXPLAINED_SHARE * (allocator.peak_bytes or 1)
+    return _totals("role", allocator.by_role, allocator, top) + ([_OTHER_RESIDENT_TEXT] if is_large else [])
+
+
+def _variables(allocator: AllocatorMemory, top: int) -> list[Block]:
+    variables = allocator.by_variable or ()
+    rows: list[tuple[str, ...]] = [
+        (name, format_bytes(size), format_bytes(state), _share((size or 0) + (state or 0), allocator))
+        for name, size, state in variables[:top]
+    ]
+    return _titled("The peak by variable", ("variable", ">bytes", ">optimiser state", ">share"), rows, len(variables))
+
+
+def _ops(allocator: AllocatorMemory, top: int) -> list[Block]:
+    rows: list[tuple[str, ...]] = [
+        (
+            held.op,
+            format_bytes(size),
+            short_source(held.source),
+            (f"{buffers:,} x " if buffers > 1 else "") + (tensor_text(held.dtype, held.shape) or "?" * (buffers > 1)),
+            held.role,
+        )
+        for held, buffers, size in allocator.by_op[:top]
+    ]
+    return _titled("Alive at the peak", ("op", ">bytes", "source", "tensor", "role"), rows, len(allocator.by_op))
+
+
+_TABLES: dict[str, Callable[[AllocatorMemory, int], list[Block]]] = {
+    "layer": _layers,
+    "source": lambda allocator, top: _totals("source", allocator.by_source, allocator, top),
+    "role": _roles,
+    "variable": _variables,
+    "scope": lambda allocator, top: _totals("scope", allocator.by_scope, allocator, top),
+    "op": _ops,
+}
+GROUPINGS = tuple(_TABLES)
 
 
 def history_blocks(analyses: Sequence[MemoryAnalysis], top: int) -> list[Block]:
-    """Peaks over training, in up to `top` evenly spaced traces."""
-    count = min(top, len(analyses))
-    shown = [analyses[(len(analyses) - 1) * position // max(1, count - 1)] for position in range(count)]
+    """The limiting allocator's peak in up to `top` traces: the highest, and others evenly spaced."""
+    known = [(analysis, peak) for analysis in analyses for peak in [main_peak(analysis.allocators)] if peak]
+    if not known:
+        return []
+    count = min(top, len(known))
+    shown = [(len(known) - 1) * position // max(1, count - 1) for position in range(count)]
+    highest = max(range(len(known)), key=lambda at: known[at][1].peak_bytes or 0)
+    shown[min(range(count), key=lambda position: abs(shown[position] - highest))] = highest
     several = len({(analysis.fetches, analysis.task) for analysis in analyses}) > 1
     rows = [
         (
             "?" if analysis.step is None else str(analysis.step),
-            allocator.label,
-            *map(format_bytes, (allocator.peak_bytes, allocator.step_peak_bytes, allocator.resident_bytes)),
+            peak.label,
+            *map(format_bytes, (peak.peak_bytes, peak.step_peak_bytes, peak.resident_bytes)),
             run_label(analysis.fetches, analysis.task) if several else "",
         )
-        for analysis in shown
-        for allocator in analysis.allocators
+        for analysis, peak in map(known.__getitem__, shown)
     ]
     headers = (">step", "allocator", ">peak", ">step's own", ">resident", "run")
     return [Heading(f"Peaks in {count} of {len(analyses)} traces"), Table(headers, rows)]
