@@ -9,6 +9,7 @@ from typing import Callable
 
 from profhooks.log import logger
 from profhooks.pipeline import exit
+from profhooks.recording.input.watcher import InputWatcher
 from profhooks.recording.process import clock, rss_bytes
 from profhooks.recording.recorder import Recorder
 from profhooks.scheduling.occasional import RecentFetches
@@ -69,6 +70,7 @@ class Loop:
         self._warm_runs = 0
         self._has_run_out = False  # Of memory.
         self.job = recorder.start_loop()
+        self.input = InputWatcher(self.job, recorder.pipeline.submit, recorder.warn_once)
         exit.unfinished[self.finish] = None
 
     def add_train_op(
@@ -129,6 +131,7 @@ class Loop:
 
     def time_untraced(self, train_op: TrainOp, start_secs: float, end_secs: float, steps: int = 1) -> None:
         train_op.timer.add(start_secs, end_secs, steps)
+        self.input.note_step(train_op)
         # The sinks slow the steps beside them, and must not set off traces of their own making.
         if self._slow_factor and not self._recorder.pipeline.is_busy and train_op.timer.turned_slow():
             train_op.scheduler.request()
@@ -146,7 +149,7 @@ class Loop:
         trace.info = dataclasses.replace(
             info, fetches=names or train_op.names, occasional_fetches=occasional, notes=trace.info.notes
         )
-        self._recorder.pipeline.submit(trace, size_bytes)
+        self.input.submit(train_op, trace, run_secs, size_bytes)
 
     def retry(self, train_op: TrainOp) -> None:
         """Moves a trace that came to nothing to the next run."""
@@ -155,6 +158,7 @@ class Loop:
 
     def report_out_of_memory(self, message: str, graph: GraphInfo | None, interface: str = "session") -> None:
         self._has_run_out = True
+        self.input.finish()
         step = self.counter.read(self.counter.runs - 1) if self.counter.runs else None
         self._recorder.report_out_of_memory(OutOfMemory(message, step, self._task.name, graph, interface))
 
@@ -163,6 +167,7 @@ class Loop:
         if self.finish not in exit.unfinished:
             return
         del exit.unfinished[self.finish]
+        self.input.finish()
         why_untraced = self._why_untraced() if explain and self._is_active else None
         self._recorder.end_loop(self.job, why_untraced, self.counter.runs)
         for train_op in self._train_ops if self._is_active else ():

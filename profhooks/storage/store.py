@@ -20,6 +20,7 @@ from profhooks import files
 from profhooks.log import logger
 from profhooks.storage.forms import AMOUNT, AMOUNT_OR_NULL, NULL, NUMBER, STEP_OR_NULL, TEXT, TEXTS, Many, Record, Value
 from profhooks.trace.graph import GraphInfo, Variable, warn_unreadable
+from profhooks.trace.input_pipeline import InputPipeline, InputStage
 from profhooks.trace.trace import RunInfo, Trace, TraceError
 from profhooks.trace.xplane.messages import parse_space
 from profhooks.trace.xplane.profile import XPlaneStep, split_steps
@@ -34,6 +35,17 @@ TRIGGER_FILE_NAME = "TRACE_NOW"
 _XPLANE_PATH = re.compile(r"plugins/profile/[\w-]+/[\w.-]+\.xplane\.pb")
 # For one trace, also after decompression. A 100,000-op step takes about 30 MiB.
 SIZE_LIMIT_BYTES = 512 * 2**20
+_INPUT_STAGE = Record(
+    InputStage,
+    name=TEXT,
+    source=Value(str, NULL),
+    self_us=AMOUNT_OR_NULL,
+    parallelism=AMOUNT_OR_NULL,
+    is_bottleneck=Value(bool),
+    runs_python=Value(bool, NULL),
+    holds_gil=Value(bool, NULL),
+    consumer=AMOUNT_OR_NULL,
+)
 _SIDECAR = {
     "step": STEP_OR_NULL,
     "graph": TEXT,
@@ -50,6 +62,7 @@ _SIDECAR = {
     "occasional_fetches": TEXTS,
     "untraced_total_us": AMOUNT,
     "rate_steps": AMOUNT,
+    "input_pipeline": Record(InputPipeline, stages=Many(_INPUT_STAGE), wait_share=Value(float, int, NULL)),
 }
 _VARIABLES = Many(
     Record(Variable, name=TEXT, elements=AMOUNT_OR_NULL, bytes=AMOUNT_OR_NULL, trainable=Value(bool, NULL))
@@ -120,6 +133,9 @@ def save_trace(folder: str, trace: Trace, as_text: bool) -> list[str]:
     }
     if trace.source:  # The RunMetadata that is made from it cannot show these.
         record.update(notes=trace.notes, memory_notes=trace.memory_notes)
+    if trace.input_pipeline:
+        stages, wait_share = trace.input_pipeline
+        record["input_pipeline"] = {"stages": [stage._asdict() for stage in stages], "wait_share": wait_share}
     if trace.xplane is None:
         return _save_run_metadata(folder, trace, record, as_text)
     record["format_version"] = XPLANE_FORMAT_VERSION
@@ -226,6 +242,7 @@ class Reader:
         with reading(path):
             known = {key: form.read(record[key]) for key, form in _SIDECAR.items() if record.get(key) is not None}
         trace.step, fingerprint = known.pop("step", None), known.pop("graph", None)
+        trace.input_pipeline = known.pop("input_pipeline", None)
         trace.info = RunInfo(**known)
         if fingerprint:
             graph_stem = files.join(os.path.dirname(path), "graph-" + files.safe_name(fingerprint))

@@ -9,6 +9,7 @@ from tensorboard.compat.proto import config_pb2
 
 from profhooks.checks import whole_number
 from profhooks.trace import graph as graphs
+from profhooks.trace.input_pipeline import InputPipeline
 from profhooks.trace.join import with_edges
 from profhooks.trace.step_stats.decode import decode
 from profhooks.trace.step_stats.encode import encode
@@ -63,6 +64,7 @@ class Trace:
         self.step = None if step is None else whole_number("step", step, minimum=-(2**63))
         self.graph = graph
         self.info = RunInfo()
+        self.input_pipeline: InputPipeline | None = None  # Measured beside it, if the job waited for tf.data.
         self.source: XPlaneStep | TimelineStep | None = None  # None for a RunMetadata.
         self._serialized: bytes | None = run_metadata.SerializeToString()
         self._message_class: Any = type(run_metadata)

@@ -88,4 +88,5 @@ def test_a_trace_saved_as_binary_and_as_text_loads_once(tmp_path, make):
 
 
 def test_all_that_the_recorder_knows_is_read_back():
-    assert {field.name for field in dataclasses.fields(RunInfo)} | {"step", "graph"} == set(store._SIDECAR)
+    of_trace = {"step", "graph", "input_pipeline"}
+    assert {field.name for field in dataclasses.fields(RunInfo)} | of_trace == set(store._SIDECAR)

@@ -6,7 +6,7 @@ from typing import Iterator
 
 from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, most_often, named
 from profhooks.analysis.job.account import total_us
-from profhooks.trace.job_log import FEED, INPUT, OPS, OTHER_RUNS, PYTHON, STEPS, Feed
+from profhooks.trace.job_log import FEED, OPS, PYTHON, STEPS, Feed
 from profhooks.units import format_bytes
 
 _FEED_PLUMBING_US = 500
@@ -34,20 +34,6 @@ def _cost_per_byte(feed: Feed) -> int:
     if not feed.form.endswith(("array", "Tensor")):
         return 100
     return 1 if feed.dtype in feed.form.split() else 3
-
-
-def input_outside_step(ledger: Ledger) -> Iterator[Cause]:
-    parts = ledger.unexplained(OTHER_RUNS, activity=INPUT)
-    if ledger.recurs(parts) and ledger.matters(total_us(parts), PLUMBING_US):
-        part = chief(parts)
-        message = (
-            f"Waiting for batches outside the step takes {ledger.amount(total_us(parts))}: "
-            f"{ledger.pace(parts)}, in {named(part.name, part.source)}."
-        )
-        advice = "Add prefetch() and num_parallel_calls to the dataset, and cache decoded data."
-        if ledger.log.interface == "session":
-            advice += " Build the model on the iterator's tensors, so that batches need not be fetched and fed."
-        yield Cause("input_bound", message, advice, part.source or ledger.log.source, total_us(parts), parts)
 
 
 def eager_execution(ledger: Ledger) -> Iterator[Cause]:

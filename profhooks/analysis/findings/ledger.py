@@ -11,6 +11,7 @@ from profhooks.trace.job_log import PROFILER, STEPS, SUMMARY, Part, Stretch
 from profhooks.units import format_share, format_us, short_source
 
 PLUMBING_US = 200  # What any step spends in Python, in a hook, or on a tiny run.
+_LEAST_STEPS = 4
 _LEAST_SHARE = 0.15
 _LEAST_ONE_OFF_US = 2_000_000
 _LEAST_LOSS_US = 50_000  # In all; one hiccup of a busy machine can take nearly as long.
@@ -71,6 +72,10 @@ class Ledger:
         """How much longer an occasional task took the first time than later, as it built its ops."""
         times_us = [us for us in map(figure, self.log.history) if us]
         return max(0, times_us[0] - statistics.median(times_us[1:])) if len(times_us) > 1 else 0
+
+
+def has_judged_loop(job: Job) -> bool:
+    return not job.is_trivial and loop_steps(job.log) >= _LEAST_STEPS and job.log.loop_us > 0
 
 
 def most_often(parts: Iterable[Part]) -> int:

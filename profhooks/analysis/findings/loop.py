@@ -7,15 +7,14 @@ from typing import Callable, Iterator
 from profhooks.analysis import names
 from profhooks.analysis.findings import chores, host, rebuilding
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
-from profhooks.analysis.findings.input import waits_steadily_for_input
-from profhooks.analysis.findings.ledger import Cause, Ledger, chief, named
+from profhooks.analysis.findings.input import input_outside_step, waits_steadily_for_input
+from profhooks.analysis.findings.ledger import Cause, Ledger, chief, has_judged_loop, named
 from profhooks.analysis.findings.rules import Facts, rule
-from profhooks.analysis.job.account import job_label, loop_steps, total_us
+from profhooks.analysis.job.account import job_label, total_us
 from profhooks.analysis.job.matching import Job
 from profhooks.trace.job_log import HOOK, PROFILER, PYTHON, STEPS
 from profhooks.units import format_bytes, format_us
 
-_LEAST_STEPS = 4
 _SLOW_START_RATIO = 2
 _LARGE_CONSTANTS_BYTES = 4 * 2**20
 _LEAST_START_WITH_CONSTANTS_US = 200_000
@@ -75,7 +74,7 @@ _LOOP_RULES: tuple[Callable[[Ledger], Iterator[Cause]], ...] = (
     chores.checkpoint_bound,
     chores.summary_bound,
     host.slow_feed,
-    host.input_outside_step,
+    input_outside_step,
     host.eager_execution,
     chores.slow_hook,
     host.python_bound,
@@ -95,7 +94,7 @@ def loop_causes(facts: Facts) -> Iterator[Diagnosis]:
 
 
 def _causes(job: Job) -> Iterator[Cause]:
-    if job.is_trivial or loop_steps(job.log) < _LEAST_STEPS or not job.log.loop_us:
+    if not has_judged_loop(job):
         return
     ledger = Ledger(job)
     for loop_rule in _LOOP_RULES:

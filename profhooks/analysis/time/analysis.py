@@ -16,6 +16,7 @@ from profhooks.analysis.time.ops import OpTime, flops_rate, op_times, sum_if_kno
 from profhooks.analysis.time.symptoms import Symptoms, symptoms_of, warnings_of
 from profhooks.analysis.time.work import with_backlog, work_of
 from profhooks.trace.devices import is_gpu, short_device
+from profhooks.trace.input_pipeline import InputStage
 from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP
 from profhooks.trace.table import Table
 from profhooks.trace.trace import Trace, require_trace
@@ -75,6 +76,7 @@ class StepTime:
     by_layer: tuple[LayerTime, ...] = field(repr=False)
     by_source: tuple[SourceTime, ...] = field(repr=False)
     flops_left_out: tuple[TimeTotal, ...] = field(repr=False)  # By type: heavy ops with no formula or no shapes.
+    input_stages: tuple[InputStage, ...] = field(repr=False)  # Empty unless the job waits for tf.data.
 
 
 def measure_time(trace: Trace, within: str | None = None) -> StepTime:
@@ -110,6 +112,7 @@ def measure_time(trace: Trace, within: str | None = None) -> StepTime:
         rate_steps=trace.info.rate_steps,
         uncovered_us=wall_us
         - covered_us(row for row in table.rows if row.kind in (OP, KERNEL, COPY) or row.type == BACKLOG_TYPE),
+        input_stages=symptoms.input_pipeline.stages if symptoms.input_pipeline else (),
         input_wait_us=symptoms.input_wait.duration_us,
         transfer_wait_us=symptoms.transfer_wait.duration_us,
         gpu_kernels=len(kernels) if kernels_known else None,

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
+from profhooks.analysis.input.stages import pipeline_of
 from profhooks.analysis.result import run_label
 from profhooks.analysis.structure import sources_of
 from profhooks.analysis.time.dense_tables import DenseTable, dense_table
@@ -14,6 +15,7 @@ from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
 from profhooks.analysis.time.saving import saving_us
 from profhooks.analysis.time.work import Work, with_backlog, work_of
 from profhooks.trace.devices import split_device
+from profhooks.trace.input_pipeline import InputPipeline
 from profhooks.trace.rows import CLUSTER_TYPES, COPY, KERNEL, OP, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE, Row
 from profhooks.trace.trace import Trace
 
@@ -53,6 +55,7 @@ class Symptoms(NamedTuple):
     op_time_us: int
     sources: dict[str, str | None]  # The lines that made the ops named above.
     clusters: tuple[str, ...] = ()  # The ops that stand for an XLA cluster, or for a loop in one.
+    input_pipeline: InputPipeline | None = None
 
     @property
     def label(self) -> str:
@@ -90,6 +93,7 @@ def _symptoms(trace: Trace) -> Symptoms:
         unix_time_secs=trace.info.unix_time_secs,
         wall_us=table.wall_us,
         input_wait=input_wait,
+        input_pipeline=pipeline_of(trace, input_wait.duration_us),
         transfer_wait=transfer_wait,
         transfer_bytes=sum(table.copied_bytes(index) or 0 for index in copies),
         cpu_work=cpu_work,

@@ -12,6 +12,7 @@ from profhooks.options import OPTIONS, make_options
 from profhooks.recording.function.graphs import StepCalls
 from profhooks.recording.function.profiler import Profile, Profiler
 from profhooks.recording.function.timing import FunctionTiming
+from profhooks.recording.input.window import Window
 from profhooks.recording.loop import Loop
 from profhooks.recording.process import clock
 from profhooks.recording.recorder import Recorder
@@ -128,6 +129,7 @@ class FunctionTracer:
         self._recorder.warn_once.fault(error)
 
     def _start_profiler(self) -> None:
+        Window.stop_running()
         try:
             self._running = Profiler()
         except tf.errors.OpError as error:

@@ -92,7 +92,7 @@ class SessionTiming:
                 self._look_at_graph(run, first_step)
                 if run.metadata and self.expects_stall:
                     trace = Trace.from_bytes(run.metadata, None, None, tf.compat.v1.RunMetadata)
-                    explain_stall(job, label, trace, lambda op: graph_facts.source_of(self._graph, op))
+                    explain_stall(job, label, trace, lambda op: graph_facts.source_of(self._graph, op), self._graph)
         job.note_step(self._origin, StepRun(label, 1, len(run.metadata) or None))
         if not (run.has_hooks and self._has_hooks):
             job.end_step()

@@ -12,6 +12,7 @@ import tensorflow as tf
 from profhooks import tf_internals
 from profhooks.log import WarnOnce
 from profhooks.options import TRACE_LEVELS
+from profhooks.recording.input.window import Window
 from profhooks.trace.devices import is_gpu
 
 _SOFTWARE = TRACE_LEVELS["SOFTWARE_TRACE"]
@@ -26,6 +27,7 @@ def claim_profiler(options: Any, callers_options: Any, warn_once: WarnOnce, is_r
     """
     if options.trace_level <= _SOFTWARE or getattr(callers_options, "trace_level", 0) > _SOFTWARE:
         return False
+    Window.stop_running()
     is_free = False
     if _profiler.acquire(blocking=False):
         try:

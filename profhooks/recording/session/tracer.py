@@ -21,6 +21,7 @@ from profhooks.recording.session.intercept import AfterRun, Observer, Run, RunOp
 from profhooks.recording.session.purpose import Purpose, main_names, purpose_of
 from profhooks.recording.session.timing import SessionTiming, TimedFetches
 from profhooks.recording.session.trace_level import is_remote, safe_trace_level
+from profhooks.trace.devices import is_gpu
 from profhooks.trace.graph import describe_or_warn
 from profhooks.trace.job_log import COLD_RUNS
 from profhooks.trace.trace import Trace
@@ -186,4 +187,16 @@ class SessionTracer(Observer):
                 output_partition_graphs=options["partition_graphs"],
                 report_tensor_allocations_upon_oom=options["report_tensors_on_oom"],
             )
+        if self._started_loop().input.is_measuring and self._is_local_cpu():
+            # This level loses nothing on a CPU, and leaves the profiler to the input pipeline.
+            lower = RunOptions()
+            lower.CopyFrom(self._trace_options)
+            lower.trace_level = RunOptions.SOFTWARE_TRACE
+            return lower
         return self._trace_options
+
+    def _is_local_cpu(self) -> bool:
+        session = self._session()
+        if session is None or session.sess_str:
+            return False
+        return not any(is_gpu(device.name) for device in session.list_devices())

@@ -10,6 +10,7 @@ from profhooks.analysis.time.breakdown import LayerTime, SourceTime
 from profhooks.analysis.time.critical_path import CriticalPath
 from profhooks.analysis.time.ops import OpTime
 from profhooks.render.json_output.common import Json, finding_json
+from profhooks.trace.input_pipeline import InputStage
 
 
 def summary_json(overview: Overview) -> Json:
@@ -58,6 +59,7 @@ def _trace(time: StepTime) -> Json:
         "examples_per_sec": time.examples_per_sec,
         "uncovered_us": time.uncovered_us,
         "input_wait_us": time.input_wait_us,
+        "input_stages": [_input_stage(each) for each in time.input_stages],
         "transfer_wait_us": time.transfer_wait_us,
         "gpu_kernels": time.gpu_kernels,
         "gpu_kernel_us": time.gpu_kernel_us,
@@ -121,6 +123,16 @@ def _source(source: SourceTime) -> Json:
 
 def _total(total: TimeTotal) -> Json:
     return {"name": total.name, "total_us": total.total_us}
+
+
+def _input_stage(stage: InputStage) -> Json:
+    return {
+        "name": stage.name,
+        "source": stage.source,
+        "self_us": stage.self_us,
+        "parallelism": stage.parallelism,
+        "is_bottleneck": stage.is_bottleneck,
+    }
 
 
 def _transfer(transfer: Transfer) -> Json:

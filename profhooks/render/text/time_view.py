@@ -11,6 +11,7 @@ from profhooks.analysis.overview import Overview
 from profhooks.analysis.result import run_label
 from profhooks.analysis.time.analysis import StepTime
 from profhooks.render.text.blocks import Block, Heading, Table
+from profhooks.render.text.input_view import input_blocks
 from profhooks.render.text.job_view import account_blocks, parts_blocks
 from profhooks.render.text.time_tables import OP_DETAILS, default_tables, group_table, layer_table, op_details
 from profhooks.trace.devices import short_device
@@ -53,6 +54,7 @@ def overview_blocks(overview: Overview, top: int, by: str | None = None, within:
         blocks += [Heading(f"{group.label}: {plural(len(group.steps), 'trace')}"), step_time_line(group)]
         counted = f"the {format_us(group.op_time_us)} that the ops{f' in {within}' if within else ''} add up to"
         blocks.append(f"{_uncovered_line(typical)} Shares are of {counted}.")
+        blocks += input_blocks([overview.traces[index] for index in group.members])
         blocks += group_table(group, typical, by, top) if by else default_tables(group, typical, top)
         title = f"The median trace ({step_name(typical.step)})" if len(group.steps) > 1 else "The step"
         blocks += [Heading(title), *_step_blocks(typical, top)]
@@ -68,6 +70,7 @@ def analysis_blocks(analysis: TimeAnalysis, top: int) -> list[Block]:
         Heading(title),
         _uncovered_line(analysis),
         *_step_blocks(analysis, top),
+        *input_blocks([analysis]),
         *layer_table(analysis, top),
         Heading("Slowest ops"),
         Table(("op", ">time", *OP_DETAILS), rows, len(analysis.ops) - top),

@@ -47,13 +47,14 @@ class Contents(NamedTuple):
     backlog: Sequence[Event] = ()  # What the GPUs still had to do for earlier steps.
 
 
-def read_contents(data: bytes) -> Contents:
+def read_contents(data: bytes, only: str = "") -> Contents:
+    """Only the events whose names start with `only` are read."""
     space = parse_space(data)
     epoch_ns = 0
     for plane in space.planes:
         names = _names(plane.stat_metadata) if plane.name == "Task Environment" else {}
         epoch_ns = _stats(plane.stats, names, names).get("profile_start_time", epoch_ns)
-    events = [event for plane in space.planes for event in _events(plane, epoch_ns)]
+    events = [event for plane in space.planes for event in _events(plane, epoch_ns, only)]
     events.sort(key=operator.itemgetter(0))
     return Contents(
         events,
@@ -66,14 +67,14 @@ def read_contents(data: bytes) -> Contents:
     )
 
 
-def _events(plane: Any, epoch_ns: int) -> Iterator[Event]:
+def _events(plane: Any, epoch_ns: int, only: str) -> Iterator[Event]:
     gpu = plane.name if plane.name.startswith("/device:GPU:") else ""
     # A GPU's other lines are summaries that were derived from its streams.
     lines = [line for line in plane.lines if (line.name.startswith("Stream") if gpu else plane.name[:6] == "/host:")]
     if not lines:
         return
     stat_names, event_names = _names(plane.stat_metadata), _names(plane.event_metadata)
-    unused = {key for key, name in event_names.items() if name.startswith(_UNUSED)}
+    unused = {key for key, name in event_names.items() if name.startswith(_UNUSED) or not name.startswith(only)}
     used_stats = {key: name for key, name in stat_names.items() if name not in _UNUSED_STATS}
     namesakes = collections.Counter(line.name for line in lines)
     for line in lines:

@@ -1,0 +1,79 @@
+"""Jobs whose dataset has one slow stage among quick ones, under a session and under Keras."""
+
+import time
+
+import numpy as np
+import tensorflow as tf
+
+from diagnosis_jobs import data, models
+from diagnosis_jobs.keras_fit import compiled
+from diagnosis_jobs.monitored import build
+from diagnosis_jobs.trial import HAS_TF2, job
+
+STEPS = 230
+
+
+def train_in_session(trial, make_dataset):
+    with tf.Graph().as_default():
+        _, train_op = build(dataset=make_dataset())
+        with tf.compat.v1.train.MonitoredTrainingSession(hooks=trial.hooks()) as session:
+            for _ in range(STEPS):
+                session.run(train_op)
+
+
+def train_in_keras(trial, dataset):
+    compiled(models.keras_mlp()).fit(dataset, steps_per_epoch=STEPS, verbose=0, callbacks=trial.callbacks())
+
+
+def scale(images, labels):
+    return images / 2, labels
+
+
+def in_python(function, images, labels):
+    return tf.ensure_shape(tf.numpy_function(function, [images], tf.float32), images.shape), labels
+
+
+def download(images):
+    """It waits, and lets go of the GIL."""
+    time.sleep(0.015)
+    return images
+
+
+def threshold(images, is_vectorised):
+    if is_vectorised:
+        return (images > 0.25).astype(np.float32)
+    return np.array([[float(pixel > 0.25) for pixel in row] for row in images.tolist()], np.float32)
+
+
+@job("input_bound")
+def monitored_serial_download(trial):
+    def make_dataset():
+        dataset = data.dataset().map(scale)
+        dataset = dataset.map(lambda *batch: in_python(download, *batch), 16 if trial.fixed else None)  # cause
+        return dataset.prefetch(2)
+
+    train_in_session(trial, make_dataset)
+
+
+@job("input_bound", HAS_TF2)
+def keras_serial_download(trial):
+    dataset = data.dataset().map(scale)
+    dataset = dataset.map(lambda *batch: in_python(download, *batch), 16 if trial.fixed else None)  # cause
+    train_in_keras(trial, dataset.prefetch(2))
+
+
+@job("input_bound")
+def monitored_python_stage(trial):
+    def make_dataset():
+        dataset = data.dataset().map(scale)
+        dataset = dataset.map(lambda *batch: in_python(lambda x: threshold(x, trial.fixed), *batch), 2)  # cause
+        return dataset.prefetch(2)
+
+    train_in_session(trial, make_dataset)
+
+
+@job("input_bound", HAS_TF2)
+def keras_python_stage(trial):
+    dataset = data.dataset().map(scale)
+    dataset = dataset.map(lambda *batch: in_python(lambda x: threshold(x, trial.fixed), *batch), 2)  # cause
+    train_in_keras(trial, dataset.prefetch(2))

@@ -1,0 +1,28 @@
+"""Lays out the stages of an input pipeline."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from profhooks.analysis.input.stages import typical_pipeline
+from profhooks.analysis.time.analysis import StepTime
+from profhooks.render.text.blocks import Block, Heading, Table
+from profhooks.trace.input_pipeline import InputStage
+from profhooks.units import format_us, short_source
+
+
+def input_blocks(steps: Sequence[StepTime]) -> list[Block]:
+    """In the order in which elements flow."""
+    pipeline = typical_pipeline(step.symptoms.input_pipeline for step in steps)
+    stages = pipeline.stages if pipeline else ()
+    rows = [
+        (stage.name, format_us(stage.self_us), str(stage.parallelism or "?"), short_source(stage.source), _note(stage))
+        for stage in reversed(stages)
+    ]
+    header = ("stage", ">own time a batch", ">parallel", "source", "note")
+    return [Heading("Input pipeline"), Table(header, rows)] if rows else []
+
+
+def _note(stage: InputStage) -> str:
+    notes = {"bottleneck": stage.is_bottleneck, "holds the GIL" if stage.holds_gil else "Python": stage.runs_python}
+    return ", ".join(note for note, applies in notes.items() if applies)
