@@ -59,6 +59,7 @@ class Group:
     by_layer: tuple[TypicalLayer, ...] = field(repr=False)
     in_slowest_layer: tuple[TypicalLayer, ...] = field(repr=False)
     op_time_us: float  # The median of the summed op time. No median in the tables is larger.
+    layer_time_us: float  # The same without calls, whose ops count themselves.
     members: tuple[int, ...] = field(repr=False)  # Indexes among the traces.
     typical: int = field(repr=False)  # The member of median length.
     occasional_fetches: tuple[str, ...] = ()
@@ -132,6 +133,7 @@ def _group(analyses: Sequence[StepTime], indexes: list[int]) -> Group:
             [[part for row in rows if row.name == slowest for part in row.parts] for rows in layers]
         ),
         op_time_us=statistics.median(sum(phase.total_us for phase in analysis.by_phase) for analysis in own),
+        layer_time_us=statistics.median(sum(row.total_us for row in rows) for rows in layers),
         members=tuple(indexes),
         typical=typical,
     )

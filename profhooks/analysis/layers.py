@@ -6,7 +6,7 @@ import functools
 import re
 import weakref
 from collections import defaultdict
-from typing import Iterable, Mapping, NamedTuple, Pattern
+from typing import Iterable, Mapping, NamedTuple, Pattern, Sequence
 
 from profhooks.analysis import names
 from profhooks.analysis.structure import forward_of, structure_of
@@ -60,7 +60,7 @@ def place_of(trace: Trace, name: str, phase: str) -> Place:
 def place_within(trace: Trace, name: str, phase: str, scope: str) -> Place | None:
     """The op's place if `scope` were a layer; None outside it. That is a layer's name, or any run of scopes."""
     place = place_of(trace, name, phase)
-    paths = [(place.copy, [place.layer, *place.inner])]
+    paths: list[tuple[str, Sequence[str]]] = [(place.copy, [place.layer, *place.inner])]
     if place.layer not in (OPTIMISER, INPUT) and not (place.layer + "/").startswith(scope + "/"):
         copy, parts = scopes_of(_forward_name(trace, name))
         paths += [("", [copy, *parts])] if _COPY.match(scope) else [(copy, parts)]
@@ -73,11 +73,9 @@ def place_within(trace: Trace, name: str, phase: str, scope: str) -> Place | Non
 
 
 def scopes_within(totals: Mapping[str, int], scope: str) -> dict[str, int]:
-    """Of the totals by name scope, those directly inside `scope`."""
+    """Of the totals by name scope, those directly inside `scope` and inside its gradient."""
     pattern = re.compile(_scope_pattern(scope).pattern + "/[^/]+$")
-    inside = {name: total for name, total in totals.items() if pattern.search(name)}
-    # A gradient's scope ends like its forward op's, but is another.
-    return {name: total for name, total in inside.items() if name.startswith(scope + "/")} or inside
+    return {name: total for name, total in totals.items() if pattern.search(name)}
 
 
 @functools.lru_cache(maxsize=16)
@@ -88,7 +86,7 @@ def _scope_pattern(scope: str) -> Pattern[str]:
 
 def _forward_name(trace: Trace, name: str) -> str:
     graph = trace.graph_info
-    return forward_of(name, graph) or next(iter(graph.nodes_behind(name)), name) if graph else name
+    return forward_of(name, graph) if graph else name
 
 
 @functools.lru_cache(maxsize=4096)
@@ -124,17 +122,21 @@ def _layers_in(graph: GraphInfo) -> Layers:
     return Layers(forward, _costly(model, structure.types) | weights.keys(), weights)
 
 
-def scopes_of(name: str) -> tuple[str, list[str]]:
+def scopes_of(name: str) -> tuple[str, tuple[str, ...]]:
     """The tower or replica that an op is in, and its other scopes, without those of calls and gradients."""
     name = _HELPER.sub("", name)
-    path = forward_scope(name) if in_gradient_scope(name) else name.rpartition("/")[0]
+    return _split_path(forward_scope(name) if in_gradient_scope(name) else name.rpartition("/")[0])
+
+
+@functools.lru_cache(maxsize=16384)
+def _split_path(path: str) -> tuple[str, tuple[str, ...]]:
     parts: list[str] = []
     for piece in _BRANCH.split(path + "/"):
         inner = [part for part in piece.split("/") if part and not _CALL.fullmatch(part)]
         # The ops of a loop or a branch repeat the scopes around it.
         shared = next((count for count in range(len(parts), 0, -1) if parts[-count:] == inner[:count]), 0)
         parts += inner[shared:]
-    return "/".join(filter(_COPY.fullmatch, parts)), [part for part in parts if not _COPY.fullmatch(part)]
+    return "/".join(filter(_COPY.fullmatch, parts)), tuple(part for part in parts if not _COPY.fullmatch(part))
 
 
 class Layers:
@@ -160,13 +162,11 @@ class Layers:
         self._split(self._root, "", set())
 
     def place(self, name: str) -> Place:
-        key = name if in_gradient_scope(name) else _HELPER.sub("", name).rpartition("/")[0]
-        if key not in self._places:
-            self._places[key] = self._place(name)
-        return self._places[key]
+        if name not in self._places:
+            self._places[name] = self._place(*scopes_of(name))
+        return self._places[name]
 
-    def _place(self, name: str) -> Place:
-        copy, parts = scopes_of(name)
+    def _place(self, copy: str, parts: Sequence[str]) -> Place:
         scope, depth = self._root, 0
         while scope.is_split and depth < len(parts):
             if parts[depth] not in scope.children:  # The graph does not have it.
@@ -176,7 +176,7 @@ class Layers:
             return Place(folded_name([copy, _NUMBER.sub("", copy)]), copy)
         return Place(scope.layer, "/".join([copy, *parts[:depth]]), tuple(parts[depth:]))
 
-    def _add(self, parts: list[str], costly: bool, weights: Mapping[str, int | None]) -> None:
+    def _add(self, parts: Sequence[str], costly: bool, weights: Mapping[str, int | None]) -> None:
         scope = self._root
         scope.costly += costly
         for part in parts:

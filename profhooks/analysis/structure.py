@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import weakref
 from collections import defaultdict
-from typing import Container, Iterable, Mapping
+from typing import Any, Callable, Container, Iterable, List, Mapping, TypeVar
 
 from profhooks.analysis import names
 from profhooks.trace.gradients import forward_in_own_scope, forward_names, in_gradient_scope
 from profhooks.trace.graph import VARIABLE_TYPES, GraphInfo
+from profhooks.trace.inputs import is_control, resolve_input
+from profhooks.trace.rows import OP
+from profhooks.trace.trace import Trace
 
 _WRITE_TYPE = re.compile(r"Assign|(Resource)?Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max)|(Resource)?(Sparse)?Apply")
 _CALL_TYPES = frozenset({"StatefulPartitionedCall", "If", "Case"})
@@ -17,27 +21,67 @@ _CALL_TYPES = frozenset({"StatefulPartitionedCall", "If", "Case"})
 _HANDING_ON = frozenset({"Identity", "ReadVariableOp", "Enter", "RefEnter", "Switch", "RefSwitch", "Merge"})
 _NOT_COMPUTING = _HANDING_ON | VARIABLE_TYPES | {"Const", "Placeholder"}
 
+T = TypeVar("T")
+_Lookup = Callable[[str], List[str]]
+
 _structures: weakref.WeakKeyDictionary[GraphInfo, Structure] = weakref.WeakKeyDictionary()
 
 
 def structure_of(graph: GraphInfo) -> Structure:
     if graph not in _structures:
-        _structures[graph] = Structure(graph)
+        types = {name: node.op for name, node in graph.nodes.items()}
+        _structures[graph] = Structure(types, _data_inputs(graph), graph.nodes_run_as)
     return _structures[graph]
 
 
+def _once_a_graph(compute: Callable[..., T]) -> Callable[..., T]:
+    """For a function of some names and a graph. Each trace of a graph asks about the same ops."""
+    answers: weakref.WeakKeyDictionary[GraphInfo, dict[tuple, T]] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(compute)
+    def remembering(*arguments: Any) -> T:
+        key, graph = arguments[:-1], arguments[-1]
+        known = answers.setdefault(graph, {}) if graph else {}
+        if key not in known:
+            known[key] = compute(*arguments)
+        return known[key]
+
+    return remembering
+
+
+@_once_a_graph
 def phase_of(name: str, op_type: str, graph: GraphInfo | None) -> str:
     """Of a trace's op. Its name and type decide if the graph is unknown, or has no such node."""
-    by_name = names.phase_of(name, op_type)
-    nodes = graph.nodes_behind(name) if graph and by_name != names.INPUT else ()
-    if not graph or not nodes or names.is_update_type(op_type):
-        return by_name
-    return structure_of(graph).phases.get(nodes[0], names.FORWARD)
+    nodes = graph.nodes_behind(name) if graph else ()
+    return structure_of(graph).phase_of(name, op_type, nodes[0]) if graph and nodes else names.phase_of(name, op_type)
 
 
+def phase_in(trace: Trace, name: str, op_type: str) -> str:
+    """The same, with the trace's own edges standing in for a graph that was not saved."""
+    structure = None if trace.graph_info else trace.once(_structure_of_rows)
+    return structure.phase_of(name, op_type, name) if structure else phase_of(name, op_type, trace.graph_info)
+
+
+def _structure_of_rows(trace: Trace) -> Structure | None:
+    rows = {row.name: row for row in trace.table.rows if row.kind == OP}
+    if not any(row.inputs for row in rows.values()) or not any(map(in_gradient_scope, rows)):
+        return None
+    # Graph optimisation merges equal constants and shapes, so a gradient's may feed a forward op.
+    shared = {name for name, row in rows.items() if row.type in ("Const", "Shape", "ShapeN")}
+    inputs = {}
+    for name, row in rows.items():
+        found = (resolve_input(each, rows) for each in row.inputs if not is_control(each))
+        inputs[name] = [each[0] for each in found if each and each[0] not in shared]
+    return Structure({name: row.type for name, row in rows.items()}, inputs, lambda name: [name] * (name in rows))
+
+
+@_once_a_graph
 def source_of(name: str, graph: GraphInfo | None) -> str | None:
     """The line that made a trace's op, or for a gradient its forward op."""
-    return graph.source_of(forward_of(name, graph) or name) or graph.source_of(name) if graph else None
+    if graph is None:
+        return None
+    forward = forward_of(name, graph)
+    return (forward not in graph.nodes_behind(name) and graph.source_of(forward)) or graph.source_of(name)
 
 
 def sources_of(ops: Iterable[str], graph: GraphInfo | None) -> dict[str, str | None]:
@@ -49,13 +93,14 @@ def callers_of(name: str, graph: GraphInfo | None) -> tuple[str, ...]:
     """The user's lines that led to `source_of`, innermost first."""
     if not graph or not graph.callers:
         return ()
-    return graph.callers.get(forward_of(name, graph) or next(iter(graph.nodes_behind(name)), name), ())
+    return graph.callers.get(forward_of(name, graph), ())
 
 
-def forward_of(name: str, graph: GraphInfo) -> str | None:
-    """The forward node of a trace's op, if that is a gradient."""
+@_once_a_graph
+def forward_of(name: str, graph: GraphInfo) -> str:
+    """The node of a trace's op, or for a gradient that of its forward op. Its own name if that does not tell."""
     nodes = graph.nodes_behind(name)
-    return structure_of(graph).forward.get(nodes[0]) if nodes else None
+    return structure_of(graph).forward.get(nodes[0], nodes[0]) if nodes else name
 
 
 class Structure:
@@ -70,18 +115,17 @@ class Structure:
         updates: The nodes that write a weight or the optimiser's state. The variable is their first input.
     """
 
-    def __init__(self, graph: GraphInfo) -> None:
-        self.types: dict[str, str] = {name: node.op for name, node in graph.nodes.items()}
-        self.inputs = _data_inputs(graph)
+    def __init__(self, types: dict[str, str], inputs: dict[str, list[str]], nodes_run_as: _Lookup) -> None:
+        self.types, self.inputs = types, inputs
         self._variables: dict[str, str | None] = {}
         users = defaultdict(list)
-        for name, inputs in self.inputs.items():
-            for each in inputs:
+        for name, producers in inputs.items():
+            for each in producers:
                 users[each].append(name)
 
         write_types = set(filter(_WRITE_TYPE.match, set(self.types.values())))
         writes = {name for name, op_type in self.types.items() if op_type in write_types}
-        gradients, self.forward = _named_gradients(graph, self.inputs)
+        gradients, self.forward = _named_gradients(inputs, nodes_run_as)
         after_gradients = _reach(gradients, users, stop_at=writes)
         before_gradients = _reach(gradients, self.inputs)
         self.model = before_gradients - after_gradients
@@ -98,6 +142,13 @@ class Structure:
             update |= self._serving_only(update, users, after_gradients)
         self.phases = {**dict.fromkeys(after_gradients, names.BACKWARD), **dict.fromkeys(update, names.UPDATE)}
         self._adopt_unnamed_gradients(users)
+
+    def phase_of(self, name: str, op_type: str, node: str) -> str:
+        """Of a trace's op that stands for `node`. Names decide where no edge does, as when gradients are fed."""
+        by_name = names.phase_of(name, op_type)
+        if by_name == names.INPUT or names.is_update_type(op_type):
+            return by_name
+        return self.phases.get(node) or (names.FORWARD if node in self.model else by_name)
 
     def variable_behind(self, name: str) -> str | None:
         """The variable that a node is, reads or hands on."""
@@ -158,7 +209,7 @@ def _data_inputs(graph: GraphInfo) -> dict[str, list[str]]:
     return inputs
 
 
-def _named_gradients(graph: GraphInfo, inputs: Mapping[str, list[str]]) -> tuple[set[str], dict[str, str]]:
+def _named_gradients(inputs: Mapping[str, list[str]], nodes_run_as: _Lookup) -> tuple[set[str], dict[str, str]]:
     """The nodes that are named as gradients, and the forward nodes of those whose names tell them."""
     gradients = set(filter(in_gradient_scope, inputs))
     forward = {}
@@ -185,7 +236,7 @@ def _named_gradients(graph: GraphInfo, inputs: Mapping[str, list[str]]) -> tuple
     for name in filter(gradients.__contains__, inputs):
         paths, found = forward_names(name), None
         while paths and not found:
-            choices = (next(iter(graph.nodes_run_as(path)), None) or in_scope(name, path) for path in paths)
+            choices = (next(iter(nodes_run_as(path)), None) or in_scope(name, path) for path in paths)
             found = next(filter(None, choices), None)
             paths = [path.rpartition("/")[0] for path in paths if "/" in path]
         if found:

@@ -41,7 +41,8 @@ class _Loss(NamedTuple):
     @property
     def amount(self) -> str:
         wall_us = self.step.wall_us
-        return f"{self.lost_us / wall_us:.0%} of the step ({format_us(self.lost_us)} of {format_us(wall_us)})"
+        lost_us = min(self.lost_us, wall_us)  # An op in a loop can run beside itself.
+        return f"{lost_us / wall_us:.0%} of the step ({format_us(lost_us)} of {format_us(wall_us)})"
 
     def explained(self, kind: str, message: str, advice: str, ops: tuple[str, ...] = ()) -> Diagnosis:
         step, job = self.step, self.job

@@ -9,7 +9,7 @@ from profhooks.analysis import names
 from profhooks.analysis.layers import Place, folded_name, is_costly, pattern_of, place_of, place_within
 from profhooks.analysis.memory.peaks import allocator_peaks, holders, main_peak
 from profhooks.analysis.memory.replay import replays
-from profhooks.analysis.structure import callers_of, phase_of
+from profhooks.analysis.structure import callers_of, phase_in
 from profhooks.analysis.time.ops import OpTime
 from profhooks.trace.trace import Trace
 
@@ -67,12 +67,12 @@ def working_ops(trace: Trace, ops: Sequence[OpTime]) -> list[OpTime]:
 def by_layer(trace: Trace, ops: Sequence[OpTime], within: str | None) -> tuple[LayerTime, ...]:
     """Largest first. With `within`, the rows are the scopes directly inside that layer or scope."""
     held = _held_at_peak(trace)
-    table, graph = trace.table, trace.graph_info
-    placed = [(_place(trace, op.name, op.phase, within), op, 0) for op in ops]
-    for name, size in (held or {}).items():
-        op_type = next((table.columns.type[index] for index in table.rows_named(name)), "")
-        placed.append((_place(trace, name, phase_of(name, op_type, graph), within), None, size))  # type: ignore[arg-type]
-    shares = [_Share(place, op, size) for place, op, size in placed if place]
+    unclaimed = dict(held or {})  # An op that ran on several devices has a row for each.
+    placed = ((_place(trace, op.name, op.phase, within), op) for op in ops)
+    shares = [_Share(place, op, unclaimed.pop(op.name, 0)) for place, op in placed if place]
+    for name, size in unclaimed.items():  # These have no time, as under XLA.
+        place = _place(trace, name, phase_in(trace, name, ""), within)
+        shares += [_Share(place, None, size)] if place else []
     return _rows(_one_level_down(shares) if within else shares, held is not None, with_parts=True)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Iterable, NamedTuple
 
-from profhooks.analysis.structure import phase_of, source_of
+from profhooks.analysis.structure import phase_in, source_of
 from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.work import work_of
 from profhooks.trace.rows import KERNEL, OP
@@ -42,7 +42,7 @@ def op_times(trace: Trace) -> tuple[OpTime, ...]:
         if has_flops(first.type):
             flops = sum_if_known(flops_of(trace, index) for index in indexes)
         source = source_of(name, graph)
-        phase = phase_of(name, first.type, graph)
+        phase = phase_in(trace, name, first.type)
         rate = flops_rate(flops, total_us)
         ops.append(OpTime(name, first.type, device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))
     ops.sort(key=lambda op: (op.total_us is None, -(op.total_us or 0), -(op.dispatch_us or 0)))

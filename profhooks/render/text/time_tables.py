@@ -35,7 +35,10 @@ def group_table(group: Group, typical: StepTime, by: str, top: int) -> list[Bloc
         return _source_table(group, typical, top, with_stacks=True)
     totals = group.ops if by == "op" else getattr(group, f"by_{by}")
     ops = {op.name: op for op in reversed(typical.ops)} if by == "op" else {}
-    rows = [(total.name, *_figures(total, group), *op_details(ops.get(total.name))) for total in totals[:top]]
+    rows = [
+        (total.name, *_figures(total, group, group.op_time_us), *op_details(ops.get(total.name)))
+        for total in totals[:top]
+    ]
     blocks: list[Block] = [
         Heading("Slowest ops" if by == "op" else f"Time by {by}"),
         Table((by, ">time", ">share", ">range", *OP_DETAILS), rows, len(totals) - top),
@@ -56,10 +59,10 @@ def op_details(op: OpTime | None) -> tuple[str, ...]:
     return short_source(op.source), format_count(op.flops_per_sec) if op.flops_per_sec else "", op.type
 
 
-def _figures(total: TypicalTime, group: Group) -> tuple[str, str, str]:
+def _figures(total: TypicalTime, group: Group, all_us: float) -> tuple[str, str, str]:
     has_range = len(group.steps) > 1 and total.median_us
     spread = f"+-{(total.highest_us - total.lowest_us) / 2 / total.median_us:.0%}" if has_range else ""
-    return format_us(total.median_us), _share(total.median_us, group.op_time_us), spread
+    return format_us(total.median_us), _share(total.median_us, all_us), spread
 
 
 def _share(part_us: float, all_us: float) -> str:
@@ -68,7 +71,7 @@ def _share(part_us: float, all_us: float) -> str:
 
 def layer_table(time: StepTime, top: int) -> list[Block]:
     """Of one trace."""
-    all_us = sum(phase.total_us for phase in time.by_phase)
+    all_us = sum(row.total_us for row in time.by_layer)
     rows = [_layer_row(row, row.total_us, row.forward_us, row.backward_us, all_us) for row in time.by_layer[:top]]
     return [Heading("Time by layer"), Table(_LAYER_HEADER, rows, len(time.by_layer) - top)]
 
@@ -76,13 +79,13 @@ def layer_table(time: StepTime, top: int) -> list[Block]:
 def _layer_tables(group: Group, top: int) -> list[Block]:
     def table(layers: Sequence[TypicalLayer], count: int) -> Table:
         rows = [
-            _layer_row(row.layer, row.time.median_us, row.forward_us, row.backward_us, group.op_time_us)
+            _layer_row(row.layer, row.time.median_us, row.forward_us, row.backward_us, group.layer_time_us)
             for row in layers[:count]
         ]
         return Table(_LAYER_HEADER, rows, len(layers) - count)
 
     blocks: list[Block] = [Heading("Time by layer"), table(group.by_layer, top)]
-    if len(group.in_slowest_layer) > 1 and group.by_layer[0].time.median_us >= _OPENED_SHARE * group.op_time_us:
+    if len(group.in_slowest_layer) > 1 and group.by_layer[0].time.median_us >= _OPENED_SHARE * group.layer_time_us:
         name = group.by_layer[0].time.name
         blocks += [Heading(f"Inside {name} (--within goes deeper)"), table(group.in_slowest_layer, min(top, _FEW_ROWS))]
     return blocks
@@ -108,13 +111,18 @@ def _source_table(group: Group, typical: StepTime, top: int, with_stacks: bool) 
     for total in group.by_source[:top]:
         line = lines.get(total.name, SourceTime(total.name, 0, "", ()))
         rows.append(
-            (short_source(line.name), *_figures(total, group), line.type, "" if with_stacks else _callers(line))
+            (
+                short_source(line.name),
+                *_figures(total, group, group.layer_time_us),
+                line.type,
+                "" if with_stacks else _callers(line),
+            )
         )
         for caller in line.callers[: _MOST_CALLERS * with_stacks]:
             # Of the median trace, so scaled to the median of the line.
             caller_us = total.median_us * caller.total_us / (line.total_us or 1)
             stack = "  from " + " < ".join(map(short_source, caller.lines))
-            rows.append((stack, format_us(caller_us), _share(caller_us, group.op_time_us), "", "", ""))
+            rows.append((stack, format_us(caller_us), _share(caller_us, group.layer_time_us), "", "", ""))
     header = ("source", ">time", ">share", ">range", "chiefly", "called from")
     blocks: list[Block] = [Heading("Time by source"), Table(header, rows, len(group.by_source) - top)]
     if len(group.by_source) == 1 and len(group.by_layer) > _FEW_ROWS:

@@ -52,7 +52,7 @@ def overview_blocks(overview: Overview, top: int, by: str | None = None, within:
     for group in overview.groups:
         typical = overview.traces[group.typical]
         blocks += [Heading(f"{group.label}: {plural(len(group.steps), 'trace')}"), step_time_line(group)]
-        counted = f"the {format_us(group.op_time_us)} that the ops{f' in {within}' if within else ''} add up to"
+        counted = f"the {format_us(group.layer_time_us)} of op time in {within}" if within else "all ops' summed time"
         blocks.append(f"{_uncovered_line(typical)} Shares are of {counted}.")
         blocks += input_blocks([overview.traces[index] for index in group.members])
         blocks += group_table(group, typical, by, top) if by else default_tables(group, typical, top)
