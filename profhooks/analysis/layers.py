@@ -62,8 +62,8 @@ def place_within(trace: Trace, name: str, phase: str, scope: str) -> Place | Non
     place = place_of(trace, name, phase)
     paths: list[tuple[str, Sequence[str]]] = [(place.copy, [place.layer, *place.inner])]
     if place.layer not in (OPTIMISER, INPUT) and not (place.layer + "/").startswith(scope + "/"):
-        copy, parts = scopes_of(_forward_name(trace, name))
-        paths += [("", [copy, *parts])] if _COPY.match(scope) else [(copy, parts)]
+        copy, scopes = scopes_of(_forward_name(trace, name))
+        paths += [("", [copy, *scopes])] if _COPY.match(scope) else [(copy, scopes)]
     for copy, parts in paths:
         path = "/".join(parts)
         found = _scope_pattern(scope).search(path)

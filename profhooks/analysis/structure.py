@@ -59,19 +59,19 @@ def phase_of(name: str, op_type: str, graph: GraphInfo | None) -> str:
 def phase_in(trace: Trace, name: str, op_type: str) -> str:
     """The same, with the trace's own edges standing in for a graph that was not saved."""
     structure = None if trace.graph_info else trace.once(_structure_of_rows)
-    return structure.phase_of(name, op_type, name) if structure else phase_of(name, op_type, trace.graph_info)
+    # Graph optimisation merges equal ops, so forward ops can follow a gradient's. Only the update is certain.
+    is_update = structure is not None and structure.phase_of(name, op_type, name) == names.UPDATE
+    return names.UPDATE if is_update else phase_of(name, op_type, trace.graph_info)
 
 
 def _structure_of_rows(trace: Trace) -> Structure | None:
     rows = {row.name: row for row in trace.table.rows if row.kind == OP}
     if not any(row.inputs for row in rows.values()) or not any(map(in_gradient_scope, rows)):
         return None
-    # Graph optimisation merges equal constants and shapes, so a gradient's may feed a forward op.
-    shared = {name for name, row in rows.items() if row.type in ("Const", "Shape", "ShapeN")}
     inputs = {}
     for name, row in rows.items():
         found = (resolve_input(each, rows) for each in row.inputs if not is_control(each))
-        inputs[name] = [each[0] for each in found if each and each[0] not in shared]
+        inputs[name] = [each[0] for each in found if each]
     return Structure({name: row.type for name, row in rows.items()}, inputs, lambda name: [name] * (name in rows))
 
 

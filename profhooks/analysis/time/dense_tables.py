@@ -103,7 +103,7 @@ def _cause(ops: list[tuple[str, str]], graph: GraphInfo) -> tuple[Cause, str]:
         if phases[densifier] == names.BACKWARD:
             # Some op used the whole table, and its line is the one to change. Only its gradient may have run.
             users = [
-                forward_of(name, graph) or name
+                forward_of(name, graph)
                 for name, op_type in ops
                 if phases[name] != names.UPDATE and op_type not in (*_DENSIFYING_TYPES, "AddN", "ReadVariableOp")
             ]

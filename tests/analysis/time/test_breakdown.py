@@ -118,7 +118,7 @@ def test_an_optimiser_written_with_assign_is_the_update(graph, has_graph):
     trace = trace if has_graph else profhooks.Trace(trace.run_metadata)
     phases = {each.name: each.phase for each in profhooks.analyze_time(trace).ops}
     assert [phases[name] for name in ("decayed", "squared", "new_w")] == ["update"] * 3
-    assert [phases[name] for name in ("update_gate", "Sin", "statistic")] == ["forward"] * 3
+    assert [phases[name] for name in ("update_gate", "statistic")] == ["forward"] * 2
     assert phases["gradients/update_gate_grad/MatMul_1"] == "backward"
 
 
