@@ -15,7 +15,7 @@ from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks, hold
 from profhooks.analysis.memory.replay import OLDER_BUFFER, Replay, lifetimes, match_outputs, replays
 from profhooks.analysis.memory.variables import VariableMemory, by_variable
 from profhooks.analysis.result import Result
-from profhooks.analysis.structure import phase_of, source_of
+from profhooks.analysis.structure import phase_in, source_of
 from profhooks.trace.details import Output
 from profhooks.trace.graph import Variable
 from profhooks.trace.rows import HOLDER_TYPE, OP, XLA_SLACK_TYPE
@@ -107,7 +107,7 @@ def _allocations(trace: Trace, replay: Replay, outputs: list[list[Output]]) -> l
     times_us = replay.times_us.tolist()
     alive = lifetimes(replay)
     phase_and_source = functools.lru_cache(maxsize=None)(  # An op in a loop allocates many times.
-        lambda name, op_type: (phase_of(name, op_type, graph), source_of(name, graph))
+        lambda name, op_type: (phase_in(trace, name, op_type), source_of(name, graph))
     )
     allocations = []
     for (owner, size, allocated, freed), output in zip(alive, match_outputs(alive, outputs, replay.ledger.allocator)):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Sequence
 
 from profhooks.analysis import names
 from profhooks.analysis.layers import place_of
-from profhooks.analysis.structure import phase_of
+from profhooks.analysis.structure import phase_in
 from profhooks.trace.trace import Trace
 
 
@@ -49,7 +49,7 @@ def by_layer(allocations: Sequence[Allocation], trace: Trace) -> tuple[LayerMemo
     copies = defaultdict(set)
     for held in by_op(allocations):
         op, op_type = held.largest.op, held.largest.type
-        place = place_of(trace, op, phase_of(op, op_type, trace.graph_info))
+        place = place_of(trace, op, phase_in(trace, op, op_type))
         totals[place.layer] += held.bytes
         copies[place.layer].add(place.copy)
     return tuple(LayerMemory(name, len(copies[name]), size) for name, size in names.largest_first(totals))

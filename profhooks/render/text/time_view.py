@@ -18,7 +18,6 @@ from profhooks.trace.devices import short_device
 from profhooks.units import format_bytes, format_count, format_share, format_us, plural, short_source
 
 GROUPINGS = ("layer", "source", "op", "type", "scope", "phase")
-SHALLOW_SCOPE_SLASHES = 1
 
 
 def step_name(step: int | None) -> str:
