@@ -82,4 +82,7 @@ def output_law(samples: list[Sample], own: Sample, key: RowKey, output: Output) 
     shape = output.shape
     if shape is not None and shape[:1] != (own.batch_size,) and all(shape in sample.shapes for sample in samples):
         return Law((size,))
-    return Law((0, size / own.batch_size), is_guess=True)
+    is_batch = (
+        shape and shape[0] == own.batch_size and all((each.batch_size, *shape[1:]) in each.shapes for each in samples)
+    )
+    return Law((0, size / own.batch_size), is_guess=not is_batch)
