@@ -35,6 +35,16 @@ def _waits(step: Symptoms) -> bool:
     return _steady_wait_us(step) >= max(LEAST_LOSS_US, _LEAST_INPUT_SHARE * step.wall_us)
 
 
+def _as_untraced(step: Symptoms) -> Symptoms:
+    """A traced step can find its batch ready, though the steps around it are slower and were seen to wait."""
+    pipeline, untraced_us = step.input_pipeline, step.untraced_step_us
+    if not (pipeline and pipeline.wait_share and untraced_us and step.input_wait.ops) or _waits(step):
+        return step
+    wait_us = min(round(pipeline.wait_share * untraced_us), untraced_us - step.wall_us + step.input_wait.duration_us)
+    usual = step._replace(wall_us=untraced_us, input_wait=step.input_wait._replace(duration_us=wait_us))
+    return usual if _waits(usual) else step
+
+
 def _bursty_shares(steps: Sequence[Symptoms]) -> dict[str, float]:
     """By label, the measured wait where only some steps wait. A parallel stage makes several batches at once."""
     shares = {}
@@ -65,9 +75,10 @@ def _is_told_by_log(job: Job, share_of_loop: float) -> bool:
 
 @rule
 def input_bound(facts: Facts) -> Iterator[Diagnosis]:
-    bursty = _bursty_shares(facts.symptoms)
+    steps = list(map(_as_untraced, facts.symptoms))
+    bursty = _bursty_shares(steps)
     # A step with no time is not judged.
-    steps = [s._replace(wall_us=0) if s.label in bursty and not _waits(s) else s for s in facts.symptoms]
+    steps = [s._replace(wall_us=0) if s.label in bursty and not _waits(s) else s for s in steps]
     for loss in _losses(facts._replace(symptoms=steps), _steady_wait_us, _LEAST_INPUT_SHARE):
         step, log = loss.step, loss.job.log if loss.job else None
         ops = step.input_wait.ops

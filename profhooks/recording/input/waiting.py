@@ -20,6 +20,9 @@ def waits_in_step(trace: Trace, run_secs: float) -> bool:
     least_us = max(LEAST_WAIT_US, LEAST_WAIT_SHARE * run_secs * 1e6)
     if _GET_NEXT.encode() not in data:
         return False
+    # Buffers fill while a trace is being started. A traced run that beats the others has been spared their wait.
+    if (trace.info.untraced_step_us or 0) >= run_secs * 1e6 + least_us:
+        return True
     if trace.xplane:
         return sum(wait.end_ns - wait.start_ns for wait in read_contents(data, only=_GET_NEXT).events) >= least_us * 1e3
     nodes = Nodes(data)

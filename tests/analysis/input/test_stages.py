@@ -86,3 +86,12 @@ def test_a_wait_that_other_steps_do_not_bear_out_is_no_finding(untraced_us, wait
     trace = synthetic.trace(rows, 1, untraced_step_us=untraced_us)
     trace.input_pipeline = InputPipeline((), wait_share)
     assert [finding.kind for finding in profhooks.analyze_time(trace).findings] == ["input_bound"] * is_found
+
+
+@pytest.mark.parametrize("untraced_us, savings", [(40_000, [0.75]), (4000, [])])
+def test_a_traced_step_that_found_its_batch_ready_does_not_hide_the_wait(untraced_us, savings):
+    rows = [synthetic.op("next", 0, 100, "IteratorGetNext"), synthetic.op("work", 100, 4000)]
+    trace = synthetic.trace(rows, 1, untraced_step_us=untraced_us)
+    trace.input_pipeline = InputPipeline((), 0.75)
+    findings = profhooks.analyze_time(trace).findings
+    assert [finding.saving_share for finding in findings if finding.kind == "input_bound"] == savings
