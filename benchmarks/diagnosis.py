@@ -101,7 +101,7 @@ def place(entry: dict) -> str:
 
 
 def print_columns(*cells: str) -> None:
-    print("  {:<32}{:<18}{:<12}{:>7}{:>9}{:>8}{:>8}  {}".format(*cells).rstrip(), flush=True)
+    print("  {:<33}{:<18}{:<12}{:>7}{:>9}{:>8}{:>8}  {}".format(*cells).rstrip(), flush=True)
 
 
 def print_outcome(outcome: Outcome, is_verbose: bool) -> None:

@@ -9,6 +9,15 @@ from profhooks.analysis.findings.rules import Facts, rule
 from profhooks.analysis.memory.growth import steady_growth
 from profhooks.units import format_bytes
 
+_LEAK_ADVICE = (
+    "Look for a queue, table or variable that gains an element each step, results kept in a Python list, "
+    "or ops added to the graph inside the loop (graph.finalize() exposes those)."
+)
+_CACHE_ADVICE = (
+    "If an epoch does not fit in memory, give cache() a file name, move it before the stage that enlarges the "
+    "elements, or remove it. After repeat() it never stops growing."
+)
+
 
 @rule
 def memory_growth(facts: Facts) -> Iterator[Diagnosis]:
@@ -20,10 +29,10 @@ def memory_growth(facts: Facts) -> Iterator[Diagnosis]:
         )
         if growth.op:
             message += f" What {growth.op} allocates is never freed."
-        advice = (
-            "Look for a queue, table or variable that gains an element each step, results kept in a Python list, "
-            "or ops added to the graph inside the loop (graph.finalize() exposes those)."
-        )
+        advice = _LEAK_ADVICE
+        if growth.is_cache:
+            message += " The dataset's cache() holds it, and grows until it has every element."
+            advice = _CACHE_ADVICE
         ops = (growth.op,) if growth.op else ()
         finding = Finding(
             "memory_growth", message, advice, ops, last_step, task, rate, source=growth.source, saving_share=0.0

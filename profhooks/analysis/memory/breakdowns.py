@@ -42,6 +42,7 @@ class OpMemory(NamedTuple):
     largest: Allocation
     buffers: int
     bytes: int
+    has_one_shape: bool
 
 
 def by_layer(allocations: Sequence[Allocation], trace: Trace) -> tuple[LayerMemory, ...]:
@@ -69,7 +70,12 @@ def by_op(allocations: Sequence[Allocation]) -> tuple[OpMemory, ...]:
     for allocation in allocations:
         grouped[allocation.op].append(allocation)
     rows = (
-        OpMemory(max(own, key=lambda each: each.bytes), len(own), sum(each.bytes for each in own))
+        OpMemory(
+            largest=max(own, key=lambda each: each.bytes),
+            buffers=len(own),
+            bytes=sum(each.bytes for each in own),
+            has_one_shape=len({(each.dtype, each.shape) for each in own}) == 1,
+        )
         for own in grouped.values()
     )
     return tuple(sorted(rows, key=lambda row: -row.bytes))

@@ -6,7 +6,8 @@ import statistics
 from collections import defaultdict
 from typing import Iterable, NamedTuple
 
-from profhooks.analysis.memory.peaks import Holder, allocator_peaks, holders
+from profhooks.analysis.memory.dataset_cache import Cache, filling_cache
+from profhooks.analysis.memory.peaks import OUTSIDE_ANY_OP, Holder, allocator_peaks, holders
 from profhooks.analysis.memory.replay import replays
 from profhooks.analysis.structure import sources_of
 from profhooks.trace.records import MemoryStats
@@ -26,6 +27,7 @@ class MemorySample(NamedTuple):
     bytes: int
     never_freed: tuple[Holder, ...] | None = None  # None where no trace could tell.
     sources: dict[str, str | None] | None = None  # The lines that made those ops.
+    cache: Cache | None = None
 
 
 class Growth(NamedTuple):
@@ -36,12 +38,13 @@ class Growth(NamedTuple):
     bytes_per_step: float
     op: str | None  # The op whose allocations account for it.
     source: str | None
+    is_cache: bool = False  # A dataset's `cache()` holds it.
 
 
 def samples_of(trace: Trace) -> list[MemorySample]:
     if trace.step is None:
         return []
-    samples = []
+    samples, cache = [], filling_cache(trace)
     sources: dict[str, str | None] = {}
     kept_without_level: list[Holder] = []
     for peak, replay in zip(allocator_peaks(trace), replays(trace)):
@@ -52,8 +55,8 @@ def samples_of(trace: Trace) -> list[MemorySample]:
             # A variable that grows shows as an ever larger allocation that outlives the step.
             level = sum(holder.bytes for holder in kept)
             kept_without_level += kept
-        samples.append(MemorySample((peak.label, trace.fetches), trace.task, trace.step, level, kept, sources))
-    if kept_without_level and trace.info.rss_bytes is not None:
+        samples.append(MemorySample((peak.label, trace.fetches), trace.task, trace.step, level, kept, sources, cache))
+    if (kept_without_level or cache) and trace.info.rss_bytes is not None:
         samples.append(
             MemorySample(
                 (PROCESS, trace.fetches),
@@ -62,6 +65,7 @@ def samples_of(trace: Trace) -> list[MemorySample]:
                 trace.info.rss_bytes,
                 tuple(kept_without_level),
                 sources,
+                cache,
             )
         )
     return samples
@@ -88,9 +92,12 @@ def steady_growth(samples: Iterable[MemorySample]) -> list[Growth]:
         growth = _growth([by_step[step] for step in sorted(by_step)])
         if growth:
             by_task[growth.task].append(growth)
-    # One leak shows in several series. Prefer one that names an op, then an allocator to the process, then the fastest.
+    # One leak shows in several series. Prefer one with a cause, then an allocator to the process, then the fastest.
     return [
-        min(found, key=lambda growth: (not growth.op, growth.measured == PROCESS, -growth.bytes_per_step))
+        min(
+            found,
+            key=lambda growth: (not (growth.op or growth.is_cache), growth.measured == PROCESS, -growth.bytes_per_step),
+        )
         for found in by_task.values()
     ]
 
@@ -110,8 +117,12 @@ def _growth(samples: list[MemorySample]) -> Growth | None:
     if last.bytes - first.bytes < least_bytes or min(rates) < rate / 2:
         return None
     op = _leaking_op(samples, rate)
+    caches = [sample.cache for sample in samples[len(samples) // 2 :] if sample.cache]
+    if caches and caches[-1].may_explain(rate) and (op in (None, OUTSIDE_ANY_OP) or str(op).startswith("tf.data/")):
+        source = next(filter(None, (cache.source for cache in caches)), None)
+        return Growth(name, first.task, samples[0].step, samples[-1].step, rate, None, source, is_cache=True)
     if name == PROCESS and first.never_freed is not None and op is None:
-        return None  # Tracing itself enlarges the process, so in traces this counts only if an op explains it.
+        return None  # Tracing itself enlarges the process, so in traces this counts only if it has a cause.
     sources = (sample.sources[op] for sample in samples if op and sample.sources and op in sample.sources)
     return Growth(name, first.task, samples[0].step, samples[-1].step, rate, op, next(sources, None))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable, Sequence
 
 from profhooks.analysis.memory.analysis import OTHER_RESIDENT, AllocatorMemory, MemoryAnalysis
-from profhooks.analysis.memory.breakdowns import ByteTotal
+from profhooks.analysis.memory.breakdowns import ByteTotal, OpMemory
 from profhooks.analysis.memory.peaks import AllocatorPeak, Holder, main_peak
 from profhooks.analysis.result import run_label
 from profhooks.render.text.blocks import Block, Heading, Table
@@ -108,16 +108,23 @@ def _variables(allocator: AllocatorMemory, top: int) -> list[Block]:
     return _titled("The peak by variable", ("variable", ">bytes", ">optimiser state", ">share"), rows, len(variables))
 
 
+def _buffers_text(row: OpMemory) -> str:
+    tensor = tensor_text(row.largest.dtype, row.largest.shape)
+    if row.buffers == 1:
+        return tensor
+    return f"{row.buffers:,} x {tensor}" if tensor and row.has_one_shape else f"{row.buffers:,} buffers"
+
+
 def _ops(allocator: AllocatorMemory, top: int) -> list[Block]:
     rows: list[tuple[str, ...]] = [
         (
-            held.op,
-            format_bytes(size),
-            short_source(held.source),
-            (f"{buffers:,} x " if buffers > 1 else "") + (tensor_text(held.dtype, held.shape) or "?" * (buffers > 1)),
-            held.role,
+            row.largest.op,
+            format_bytes(row.bytes),
+            short_source(row.largest.source),
+            _buffers_text(row),
+            row.largest.role,
         )
-        for held, buffers, size in allocator.by_op[:top]
+        for row in allocator.by_op[:top]
     ]
     return _titled("Alive at the peak", ("op", ">bytes", "source", "tensor", "role"), rows, len(allocator.by_op))
 

@@ -112,7 +112,7 @@ def test_a_loops_buffers_are_one_row(tmp_path, command):
     folder = synthetic.save(tmp_path, [synthetic.trace([*rows, op("large", 2000, 5, records=[(2001, 8192)])])])
     lines = command("memory", folder, "--by", "op")[1].splitlines()
     first, second = (line.split() for line in lines if "activations" in line and "KiB" in line)
-    assert (first[:5], second[:2]) == (["while/small", "100.0", "KiB", "100", "x"], ["large", "8.0"])
+    assert (first[:5], second[:2]) == (["while/small", "100.0", "KiB", "100", "buffers"], ["large", "8.0"])
     assert "Variables need a trace that has its graph" in command("memory", folder, "--by", "variable")[1]
 
 
