@@ -14,6 +14,7 @@ from typing import Callable
 import tensorflow as tf
 
 from profhooks import tf_internals
+from profhooks.pipeline.pipeline import writers
 from profhooks.recording.input.gil import look_at_gil
 from profhooks.recording.process import clock
 from profhooks.trace.input_pipeline import GilLook
@@ -76,5 +77,8 @@ class Window:
 
     def _watch(self, until_secs: float) -> None:
         while self.is_running and clock() < until_secs:
-            self.gil_looks += filter(None, [look_at_gil()])
+            was_quiet = not writers.busy
+            look = look_at_gil()
+            if look and was_quiet and not writers.busy:  # Our own writers hold the GIL too.
+                self.gil_looks.append(look)
         self.stop()
