@@ -6,7 +6,7 @@ import functools
 import re
 import weakref
 from collections import defaultdict
-from typing import Iterable, Mapping, NamedTuple, Pattern, Sequence
+from typing import Container, Iterable, Mapping, NamedTuple, Pattern, Sequence
 
 from profhooks.analysis import names
 from profhooks.analysis.structure import forward_of, structure_of
@@ -22,12 +22,13 @@ _COPY = re.compile(r"(replica|tower|clone|gpu|device|worker)_?\d+(_\d+)?", re.IG
 _CALL = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|_\d+")
 _BRANCH = re.compile(r"(?<=[^/])/(?:body|then|else|branch\d+|cond(?=/_\d+/))/(?:_\d+/)?")
 # What TensorFlow adds to an op's name for the ops that serve it.
-_HELPER = re.compile(r"^(Func|ConstantFolding)/|/(ReadVariableOp(_\d+)?|_\d+)$")
+_HELPER = re.compile(r"^(Func|ConstantFolding)/|^_(arg|retval)_.*|/(ReadVariableOp(_\d+)?|_\d+)$")
 _LOOP = re.compile(r"while(_\d+)?")
 _NUMBER = re.compile(r"(\d+)")
 _AUTOMATIC_NUMBER = re.compile(r"_\d+$")
 # Of the model's costly ops: a scope with more than the first share is split, and one with the second is not named.
 _SPLIT_SHARE, _SKIPPED_SHARE = 0.5, 0.8
+_MOST_UNFOLDED = 10
 
 
 class Place(NamedTuple):
@@ -86,7 +87,17 @@ def _scope_pattern(scope: str) -> Pattern[str]:
 
 def _forward_name(trace: Trace, name: str) -> str:
     graph = trace.graph_info
-    return forward_of(name, graph) if graph else name
+    if graph or not in_gradient_scope(name):
+        return forward_of(name, graph) if graph else name
+    # A tape's scope often ends in the forward op's own name, which is no scope of the forward pass.
+    path, known = forward_scope(name), trace.once(_forward_scopes)
+    is_op = "gradient_tape/" in name and path not in known and path.rpartition("/")[0] in known
+    return path if is_op else path + "/"
+
+
+def _forward_scopes(trace: Trace) -> Container[str]:
+    forward = (name for name in set(trace.table.columns.name) if not in_gradient_scope(name))
+    return names.totals_by_scope((_HELPER.sub("", name), 0) for name in forward)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,7 +109,8 @@ def _layers_of(trace: Trace) -> Layers:
     graph = trace.graph_info
     if graph is None:
         types = {row.name: row.type for row in trace.table.rows if row.kind in (OP, KERNEL)}
-        return Layers(types, _costly(types, types), {})
+        costly = {_forward_name(trace, name) for name in _costly(types, types)}
+        return Layers(dict.fromkeys(_forward_name(trace, name) for name in types), costly, {})
     if graph not in _layers:
         _layers[graph] = _layers_in(graph)
     return _layers[graph]
@@ -195,7 +207,7 @@ class Layers:
             make = (child.costly, *sorted(filter(None, child.weights.values()))) if self._compares_weights else ()
             alike[pattern_of(part), make].append(part)
         to_split = None
-        for parts in alike.values():
+        for parts in (each for named_alike in alike.values() for each in self._repeats(scope, named_alike)):
             label = folded_name(parts)
             if prefix + label in taken and scope.children[parts[0]].costly:
                 label = f"{parts[0]}..{parts[-1]}" if len(parts) > 1 else f"{scope.layer}/{label}"
@@ -208,6 +220,12 @@ class Layers:
         if to_split:
             is_skipped = to_split.costly >= _SKIPPED_SHARE * (self._root.costly - self._root.own_costly)
             self._split(to_split, prefix if is_skipped else to_split.layer + "/", taken)
+
+    def _repeats(self, scope: _Scope, parts: list[str]) -> list[list[str]]:
+        """Without weights to compare, a few plain layers such as conv1 to conv5 are taken to differ."""
+        are_blocks = any(inner.costly for part in parts for inner in scope.children[part].children.values())
+        are_looped = len(parts) > _MOST_UNFOLDED or any("0" in _NUMBER.findall(part) for part in parts)
+        return [parts] if self._compares_weights or are_blocks or are_looped else [[part] for part in parts]
 
     def _holds_the_model(self, scope: _Scope) -> bool:
         """A recurrent layer, or one that does the work itself, is a layer however large it is."""

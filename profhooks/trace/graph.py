@@ -222,7 +222,8 @@ def describe(graph: Any) -> GraphInfo:
 
 def users_lines(op: Any) -> Iterator[str]:
     """The user's line that made a live op, and then those that led to it."""
-    return (f"{filename}:{line}" for filename, line in op_frames(op) if is_users_file(filename))
+    lines = (f"{filename}:{line}" for filename, line in op_frames(op) if is_users_file(filename))
+    return (line for line, _ in itertools.groupby(lines))  # A comprehension is a frame of its own.
 
 
 def users_source(op: Any) -> str | None:

@@ -68,6 +68,15 @@ def test_layers_by_eye():
     assert "_SOURCE" not in [name for name, *_ in time.ops + time.symptoms.slowest]
 
 
+def test_without_a_graph_plain_layers_stay_apart():
+    rows = []
+    for layer in ("conv2d", "conv2d_1"):
+        rows.append(op(f"model/{layer}/Relu", 0, 10, "_FusedConv2D"))
+        rows.append(op(f"gradient_tape/model/{layer}/Conv2D/Conv2DBackpropInput", 10, 20, "Conv2DBackpropInput"))
+    layers = layers_of(synthetic.trace(rows)).values()
+    assert [(row.name, row.total_us, row.parts) for row in layers] == [("conv2d", 30, ()), ("conv2d_1", 30, ())]
+
+
 def test_blocks_fold_and_the_scopes_that_hold_everything_are_skipped(graph):
     trace = support.trace_of(sgd(network(tf.random.uniform([4, 5]))))
     layers, time = layers_of(trace), profhooks.analyze_time(trace)
@@ -149,20 +158,18 @@ def test_keras(jit_compile):
         pytest.skip("needs the graph of a function, and times for XLA's ops")
     from tensorflow import keras, name_scope
 
-    lines = {}
-
     class Block(keras.layers.Layer):
         def build(self, shape):
             self.kernel = self.add_weight(name="kernel", shape=(32, 32))
 
         def call(self, x):
-            lines["Einsum"] = next_line()
             x = tf.einsum("ab,bc->ac", x, self.kernel)
-            lines["Tanh"] = next_line()
             x = tf.tanh(x)
             with name_scope("last"):
                 return tf.sin(x)
 
+    first = Block.call.__code__.co_firstlineno
+    lines = {"Einsum": f"{__file__}:{first + 1}", "Tanh": f"{__file__}:{first + 2}"}
     model = keras.Sequential([keras.Input((32,)), Block(), Block(), Block(), keras.layers.Dense(1, name="head")])
     model.compile("adam", "mse", jit_compile=jit_compile)
     traces = []
