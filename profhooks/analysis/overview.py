@@ -11,10 +11,11 @@ from profhooks.analysis.findings.rules import Facts
 from profhooks.analysis.groups import Group, groups_of
 from profhooks.analysis.job.account import Account, account_of
 from profhooks.analysis.job.matching import jobs_of
-from profhooks.analysis.memory.growth import samples_of
+from profhooks.analysis.memory.growth import polled_samples, samples_of
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.time.analysis import StepTime, measure_time
 from profhooks.trace.job_log import JobLog
+from profhooks.trace.records import MemoryStats
 from profhooks.trace.trace import Trace
 
 
@@ -31,8 +32,14 @@ class Overview:
         return tuple(found.finding for found in self.diagnoses)
 
 
-def overview_of(traces: Iterable[Trace], logs: Sequence[JobLog] = (), within: str | None = None) -> Overview:
-    times, peaks, samples, graphs = [], [], [], []
+def overview_of(
+    traces: Iterable[Trace],
+    logs: Sequence[JobLog] = (),
+    memory_stats: Sequence[MemoryStats] = (),
+    within: str | None = None,
+) -> Overview:
+    times, peaks, graphs = [], [], []
+    samples = [sample for record in memory_stats for sample in polled_samples(record)]
     for trace in traces:
         times.append(measure_time(trace, within))
         peaks.append(allocator_peaks(trace))

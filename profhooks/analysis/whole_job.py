@@ -11,7 +11,7 @@ from profhooks.analysis.findings.finding import Finding
 from profhooks.analysis.job.account import Account
 from profhooks.analysis.overview import overview_of
 from profhooks.analysis.result import Result
-from profhooks.storage.load import load_with_logs
+from profhooks.storage.load import load_saved
 from profhooks.trace.trace import Trace
 
 
@@ -24,12 +24,12 @@ def analyze_job(path: files.PathLike) -> tuple[JobAnalysis, ...]:
     """Where the time went, for each job that left a log in the folder; oldest first.
 
     Raises:
-        TraceError: A `ValueError` that names the cause, if there is neither a job log nor a trace.
+        TraceError: A `ValueError` that names the cause, if the folder holds nothing to read.
     """
-    traces, logs = load_with_logs(os.fspath(path))
+    traces, logs, memory_stats = load_saved(os.fspath(path))
     if not logs:
         return ()
-    overview = overview_of(_one_at_a_time(traces), logs)
+    overview = overview_of(_one_at_a_time(traces), logs, memory_stats)
     # A finding that belongs to no one job goes with the longest.
     main_id = max(logs, key=lambda log: log.loop_us).id
     return tuple(

@@ -13,8 +13,7 @@ from typing import Any, Callable, Iterable, Iterator, Sequence
 
 from profhooks.checks import InputError
 from profhooks.render.text.blocks import Block, as_text
-from profhooks.storage.load import is_input, load_with_logs, load_with_progress
-from profhooks.trace.job_log import JobLog
+from profhooks.storage.load import Saved, is_input, load_saved, load_with_progress
 from profhooks.trace.trace import Trace, TraceError
 
 PATH_HELP = "a trace file, an event file, or a folder of them"
@@ -92,8 +91,8 @@ def read(path: str) -> list[Trace]:
     return load_with_progress(path, _Progress("Reading file"))
 
 
-def read_with_logs(path: str) -> tuple[list[Trace], list[JobLog]]:
-    return load_with_logs(path, _Progress("Reading file"))
+def read_saved(path: str) -> Saved:
+    return load_saved(path, _Progress("Reading file"))
 
 
 def one_at_a_time(traces: Sequence[Trace]) -> Iterator[Trace]:

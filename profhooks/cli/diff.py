@@ -26,9 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    (old, old_logs), (new, new_logs) = map(common.read_with_logs, (arguments.old, arguments.new))
+    old, new = map(common.read_saved, (arguments.old, arguments.new))
+    for path, saved in ((arguments.old, old), (arguments.new, new)):
+        if not saved.traces and not saved.logs:
+            raise InputError(f"no trace or job log in {path}; MemoryStatsHook's records are not compared")
     limits = arguments.max_time_increase, arguments.max_memory_increase
-    diff = diff_of(old, new, old_logs, new_logs, *limits, in_turn=common.one_at_a_time)
+    diff = diff_of(old.traces, new.traces, old.logs, new.logs, *limits, in_turn=common.one_at_a_time)
     if arguments.html:
         common.require_other_file(arguments.html, arguments.old, arguments.new)
         files.write(arguments.html, diff_page(diff).encode())

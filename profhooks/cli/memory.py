@@ -6,7 +6,6 @@ import argparse
 import sys
 from typing import Sequence
 
-from profhooks import files
 from profhooks.analysis.findings.diagnose import findings_in
 from profhooks.analysis.findings.rules import Facts
 from profhooks.analysis.memory.analysis import MemoryAnalysis, analyze_memory
@@ -18,8 +17,8 @@ from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.memory import memory_json
 from profhooks.render.text import memory_view
 from profhooks.render.text.time_view import findings_blocks
-from profhooks.storage.memory_stats import read_memory_stats
 from profhooks.trace.trace import TraceError
+from profhooks.units import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,13 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     common.require_other_file(arguments.plot or "", arguments.path)
-    records = read_memory_stats(arguments.path) if files.exists(arguments.path) else []
-    try:
-        traces = common.read(arguments.path)
-    except TraceError:
-        if not records or arguments.plot:
-            raise
-        traces = []  # With no trace, MemoryStatsHook's records can still show a leak.
+    traces, _, records = common.read_saved(arguments.path)
+    # With no trace, MemoryStatsHook's records can still show a leak.
+    if not traces and (arguments.plot or not records):
+        raise TraceError(f"no trace in {printable(arguments.path)}; trace more often, or for longer")
     samples = [sample for record in records for sample in polled_samples(record)]
     analyses = []
     for trace in common.one_at_a_time(traces):

@@ -17,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     common.require_other_file(arguments.output, arguments.path)
-    traces, logs = common.read_with_logs(arguments.path)
-    files.write(arguments.output, report_page(traces, overview_of(common.one_at_a_time(traces), logs)).encode())
+    traces, logs, memory_stats = common.read_saved(arguments.path)
+    overview = overview_of(common.one_at_a_time(traces), logs, memory_stats)
+    files.write(arguments.output, report_page(traces, overview).encode())
     print(f"Report: {arguments.output}")
     return 0

@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    traces, logs = common.read_with_logs(arguments.path)
+    traces, logs, memory_stats = common.read_saved(arguments.path)
     within = (arguments.within or "").strip("/") or None
-    overview = overview_of(common.one_at_a_time(traces), logs, within)
+    overview = overview_of(common.one_at_a_time(traces), logs, memory_stats, within)
     if within and not any(time.ops for time in overview.traces):
         raise InputError(f"no traced op is in {within!r}; --by layer and --by scope list the names")
     if arguments.json:

@@ -2,13 +2,16 @@ from __future__ import annotations
 
 import copy
 import os
+import time
 
 from profhooks import files
 from profhooks.analysis.overview import overview_of
 from profhooks.render.report.html import report_page
 from profhooks.sinks.base import FolderSink, Written
 from profhooks.sinks.even_sample import EvenSample
+from profhooks.storage.memory_stats import memory_stats_in
 from profhooks.trace.job_log import JobLog
+from profhooks.trace.records import MemoryStats
 from profhooks.trace.trace import Trace
 
 _MOST_TRACES = 32
@@ -31,6 +34,7 @@ class HtmlReportSink(FolderSink):
         self._traces: EvenSample[Trace] = EvenSample(_MOST_TRACES)
         self._logs: list[JobLog] = []
         self._is_stale = False
+        self._made_secs = time.time()
 
     def __reduce__(self) -> tuple:
         return type(self), (self._argument,)
@@ -48,11 +52,12 @@ class HtmlReportSink(FolderSink):
             return Written()
         self._is_stale = False
         traces = self._traces.items()
-        page = report_page(traces, overview_of(traces, self._logs), self._traces.count - len(traces)).encode()
+        task = traces[-1].task if traces else self._logs[0].task
+        overview = overview_of(traces, self._logs, self._memory_stats(task))
+        page = report_page(traces, overview, self._traces.count - len(traces)).encode()
         for trace in traces:
             trace.compact()
         if self._path is None:
-            task = traces[-1].task if traces else self._logs[0].task
             stem = "-".join(filter(None, [self._stem, files.safe_name(task or "")]))
             self._path = files.write_new(self.output_dir, stem, ".html", page)
         else:
@@ -60,3 +65,10 @@ class HtmlReportSink(FolderSink):
         return Written(lasting=[self._path])
 
     close = flush
+
+    def _memory_stats(self, task: str | None) -> list[MemoryStats]:
+        """What a `MemoryStatsHook` of this job wrote beside the page."""
+        folder, start_secs = self.output_dir, min([self._made_secs, *(log.unix_time_secs for log in self._logs)])
+        names = files.names_in(folder) if files.is_folder(folder) else []
+        records = memory_stats_in(files.join(folder, name) for name in names)
+        return [record for record in records if record.task == task and record.unix_time_secs >= start_secs]

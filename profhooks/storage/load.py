@@ -9,7 +9,7 @@ import io
 import os
 import re
 import zlib
-from typing import Any, Callable, Hashable, Iterator
+from typing import Any, Callable, Hashable, Iterator, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -18,9 +18,11 @@ from profhooks.log import logger
 from profhooks.storage import events, formats, store
 from profhooks.storage.formats import NotATrace
 from profhooks.storage.job_logs import read_job_logs
+from profhooks.storage.memory_stats import read_memory_stats
 from profhooks.storage.store import SIZE_LIMIT_BYTES
 from profhooks.storage.timelines import TimelineReader
 from profhooks.trace.job_log import JobLog
+from profhooks.trace.records import MemoryStats
 from profhooks.trace.trace import Trace, TraceError
 from profhooks.trace.xplane.profile import UnusableProfile, is_xplane, split_steps
 from profhooks.units import format_bytes, printable
@@ -39,6 +41,14 @@ _TRACE_LIKE_NAME = re.compile(
 Progress = Callable[[int, int], None]
 
 
+class Saved(NamedTuple):
+    """All that findings rest on. Every command that gives findings reads this, so that they agree."""
+
+    traces: list[Trace]
+    logs: list[JobLog]
+    memory_stats: list[MemoryStats]
+
+
 def load(path: files.PathLike) -> list[Trace]:
     """Reads the traces in a file, or in a folder and those under it, in step order.
 
@@ -52,15 +62,15 @@ def load(path: files.PathLike) -> list[Trace]:
     return load_with_progress(os.fspath(path), lambda done, total: None)
 
 
-def load_with_logs(path: str, progress: Progress = lambda done, total: None) -> tuple[list[Trace], list[JobLog]]:
-    """The traces and the job logs. Either alone is enough."""
+def load_saved(path: str, progress: Progress = lambda done, total: None) -> Saved:
+    """Any one kind of record is enough."""
     try:
-        logs = read_job_logs(path)
+        logs, stats = read_job_logs(path), read_memory_stats(path)
     except OSError as error:
         raise TraceError(_problem(path, error)) from None
-    if logs and not files.is_folder(path):
-        return [], logs
-    return load_with_progress(path, progress, may_be_empty=bool(logs)), logs
+    if (logs or stats) and not files.is_folder(path):
+        return Saved([], logs, stats)
+    return Saved(load_with_progress(path, progress, may_be_empty=bool(logs or stats)), logs, stats)
 
 
 def load_with_progress(path: str, progress: Progress, may_be_empty: bool = False) -> list[Trace]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from typing import Iterable
 
 from profhooks import files
 from profhooks.log import logger
@@ -36,9 +37,14 @@ def _from_line(line: bytes, path: str) -> MemoryStats:
 
 
 def read_memory_stats(path: str) -> list[MemoryStats]:
-    """The records in a file or folder. A line cut short by a crash is passed over."""
+    """The records in a file, or in a folder and those under it."""
+    return memory_stats_in(files.walk(path) if files.is_folder(path) else [path])
+
+
+def memory_stats_in(paths: Iterable[str]) -> list[MemoryStats]:
+    """Other files, and a line cut short by a crash, are passed over."""
     records = []
-    for found in files.walk(path) if files.is_folder(path) else [path]:
+    for found in paths:
         if os.path.basename(found).startswith(FILE_STEM) and found.endswith(".jsonl"):
             for line in files.read(found).splitlines():
                 try:

@@ -43,6 +43,7 @@ def test_the_files_beside_a_trace(folder, command, name, position, byte):
 @pytest.mark.parametrize("number", ["NaN", "Infinity", "1e999"])
 def test_a_figure_that_is_not_finite_names_its_file(folder, command, number):
     (folder / TRACE_INFO).write_text(f'{{"format_version": 1, "examples_per_sec": {number}}}')
+    (folder / "allocator-stats.jsonl").unlink()  # With it there would still be something to tell.
     status, _, errors = command("summary", folder, "--json")
     assert status == 2 and TRACE_INFO in errors
 
