@@ -51,14 +51,14 @@ def session_py_func_partly_hidden(trial):
     """The backward pass hides a part of the function's time."""
 
     def report(loss):
-        time.sleep(0.02)
+        time.sleep(0.05)
         return loss
 
     with tf.Graph().as_default():
         images, labels = next_batch()
         loss, train_op = models.minimize(models.mlp(images), labels)
         reported = loss if trial.fixed else v1.py_func(report, [loss], tf.float32)  # cause
-        train(trial, [train_op, reported], 230)
+        train(trial, [train_op, reported], 130)
 
 
 @job("python_op", HAS_TF2)
