@@ -15,17 +15,20 @@ $(VENV)/ready: setup.cfg
 	touch $@
 
 # BFC is the allocator that GPUs use, and the one on a CPU that reports resident bytes.
+TRAIN := TF_CPP_MIN_LOG_LEVEL=3 TF_CPU_ALLOCATOR_USE_BFC=true $(BIN)/python examples/digits.py --quiet \
+	--profile_every_n_steps=50 --profile_batch_size=128
+
 demo: $(VENV)/ready
-	rm -rf $(DEMO)
-	TF_CPP_MIN_LOG_LEVEL=2 TF_CPU_ALLOCATOR_USE_BFC=true $(BIN)/python examples/digits.py \
-		--profile_dir=$(DEMO) --profile_every_n_steps=50 --profile_batch_size=128
-	@echo && $(BIN)/profhooks summary $(DEMO) --by op --top 5
-	@echo && $(BIN)/profhooks memory $(DEMO) --by role --top 5
-	@echo && echo "Timeline:    open $(DEMO)/timeline-50.json at https://ui.perfetto.dev"
-	@echo "TensorBoard: $(BIN)/tensorboard --logdir $(DEMO)"
-	@echo "Memory log:  $(DEMO)/memory.jsonl"
-	@echo "Raw traces:  $(BIN)/profhooks summary $(DEMO)"
-	@$(BIN)/profhooks report $(DEMO) -o $(DEMO)/report.html
+	@rm -rf $(DEMO)
+	@printf '\n== 1. Train examples/digits.py, which has one mistake ==\n'
+	@$(TRAIN) --profile_dir=$(DEMO)/slow
+	@printf '\n== 2. profhooks summary $(DEMO)/slow ==\n'
+	@$(BIN)/profhooks summary $(DEMO)/slow --top 3
+	@printf '\n== 3. Train it again, with that line mended ==\n'
+	@$(TRAIN) --profile_dir=$(DEMO)/fixed --fixed
+	@printf '\n== 4. profhooks diff $(DEMO)/slow $(DEMO)/fixed ==\n'
+	@$(BIN)/profhooks diff $(DEMO)/slow $(DEMO)/fixed --top 2 --max-time-increase 0
+	@echo && $(BIN)/profhooks report $(DEMO)/slow -o $(DEMO)/report.html
 
 test: $(VENV)/ready
 	$(BIN)/python -m pytest -q -n 2 $(PYTEST_FLAGS)

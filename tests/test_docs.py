@@ -20,7 +20,9 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch, graph, command):
     x = tf.placeholder_with_default(tf.random.normal([8, 256]), [None, 256])
     loss = tf.reduce_sum(tf.square(tf.matmul(x, tf.get_variable("weights", [256, 256]))))
     names = {"tf": tf, "np": np, "profhooks": profhooks, "x": x, "train_op": tf.train.AdamOptimizer().minimize(loss)}
-    if page.name != "README.md":
+    if page.name == "README.md":
+        names = {}  # Its first snippet must work when pasted.
+    else:
         support.train([profhooks.TraceHook("out")], 301, names["train_op"])
     for language, code in re.findall(r"```(python|console)\n(.*?)```", page.read_text(), re.S):
         if language == "python":
@@ -52,3 +54,12 @@ def test_an_example_leaves_its_traces(path, tmp_path):
     steps = [101, 200, 201, 301] if path.stem == "estimator" else [100, 200, 300]
     assert support.steps(profhooks.load(tmp_path / "out")) == steps
     assert "Summary after 3 traces" in result.stderr
+
+
+def test_the_demos_mistake_is_named_and_its_mend_trains_the_same(tmp_path):
+    path = support.ROOT / "examples" / "digits.py"
+    slow = support.python(path, f"--profile_dir={tmp_path}", "--steps=40", "--quiet")
+    (job,) = profhooks.analyze_job(tmp_path)
+    line = next(number for number, text in enumerate(path.read_text().splitlines(), 1) if "ndimage.rotate" in text)
+    assert ("python_bound", f"{path}:{line}") in [(finding.kind, finding.source) for finding in job.findings]
+    assert support.python(path, "--steps=40", "--fixed").stdout == slow.stdout

@@ -9,7 +9,7 @@ from profhooks.analysis.diff.gate import FAILED, NOTHING_TO_COMPARE, PASSED, Dif
 from profhooks.analysis.diff.jobs import JobDiff
 from profhooks.analysis.diff.traces import Shift
 from profhooks.render.text.blocks import Block, Heading, Table
-from profhooks.units import format_bytes, format_us
+from profhooks.units import format_bytes, format_us, short_source
 
 Format = Callable[..., str]
 _VERDICT_TITLES = {PASSED: "Gate passed", FAILED: "Gate failed", NOTHING_TO_COMPARE: "Gate has nothing to compare"}
@@ -50,7 +50,7 @@ def change_blocks(diff: Diff, top: int) -> list[Block]:
 
 def _job_blocks(job: JobDiff, top: int) -> list[Block]:
     rows = [
-        (p.kind, p.name, p.source or "", format_us(p.old), format_us(p.new), _signed(p.change, format_us))
+        (p.kind, p.name, short_source(p.source), format_us(p.old), format_us(p.new), _signed(p.change, format_us))
         for p in job.parts[:top]
     ]
     parts = Table(("part", "name", "source", ">old", ">new", ">change"), rows, len(job.parts) - top)
