@@ -305,6 +305,11 @@ def patch_layer_making(layer_class: type, around: Callable[..., Any]) -> Patch:
     )
 
 
+def layers_in(model: Any) -> list[Any]:
+    """At any depth, with the model itself."""
+    return list(model._flatten_layers())
+
+
 def calling_callbacks() -> list[Any]:
     """The list of callbacks that Keras is calling on this thread."""
     owner = _calling_object(("callbacks.py", "callback_list.py"), "callbacks")

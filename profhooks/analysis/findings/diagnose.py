@@ -26,6 +26,8 @@ def diagnose(facts: Facts, kept_kind: str | None = None) -> tuple[Diagnosis, ...
 
 
 def _replaces(specific: Diagnosis, vague: Diagnosis) -> bool:
+    if vague.may_be_the_work and vague.job_id is not None and vague.job_id == specific.job_id:
+        return not specific.may_be_the_work and bool(specific.finding.saving_share)
     return (
         vague.finding.kind in _VAGUER_KINDS.get(specific.finding.kind, ())
         and vague.job_id == specific.job_id

@@ -54,3 +54,4 @@ class Diagnosis(NamedTuple):
     view: View
     trace_index: int | None  # The trace that shows it best, as an index in `Facts.symptoms`.
     job_id: str | None = None
+    may_be_the_work: bool = False  # Little of that time may be waste, so it gives way to a cause that surely is.

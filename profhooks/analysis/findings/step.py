@@ -52,11 +52,6 @@ class _Loss(NamedTuple):
         finding = Finding(kind, message, advice, ops, step.step, step.task, source=source, saving_share=share)
         return Diagnosis(finding, View.ONE_STEP, self.trace_index, job.log.id if job else None)
 
-    def hinted(self, kind: str, message: str, advice: str, ops: tuple[str, ...] = ()) -> Diagnosis:
-        """For time that is partly the job's own work. No trace tells how much of it could go."""
-        found = self.explained(kind, message, advice, ops)
-        return found._replace(finding=found.finding._replace(saving_share=None))
-
 
 def _train_ops(facts: Facts) -> list[tuple[str, Sequence[int]]]:
     """Each one's label, and the indexes of its traces."""
@@ -177,13 +172,16 @@ def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
     for loss in _losses(facts, tiny_ops_and_gaps_us, least_share):
         if not loss.is_most_of_loop:
             continue
-        yield loss.hinted(
+        found = loss.explained(
             "many_tiny_ops",
             f"{loss.amount} goes to {loss.step.tiny_runs:,} op runs of under {TINY_OP_US} us "
             "and the gaps between them. Tracing makes this look worse than it is.",
             "Replace per-element ops and loops with batched ones, "
             + ("or raise the batch size." if loss.step.clusters else "raise the batch size, or turn on XLA."),
         )
+        step_us = min(loss.step.wall_us - loss.step.pause_us, loss.step.untraced_step_us or loss.step.wall_us)
+        share = min(found.finding.saving_share or 0, (1 - loss.step.large_work_us / step_us) * loss.share_of_loop)
+        yield found._replace(finding=found.finding._replace(saving_share=share), may_be_the_work=True)
 
 
 @rule
@@ -202,9 +200,10 @@ def dominant_op(facts: Facts) -> Iterator[Diagnosis]:
         )
         if not loss.is_most_of_loop or is_told_by_summary_bound:
             continue
-        yield loss.hinted(
+        found = loss.explained(
             "dominant_op",
             f"One op, {op}, takes {loss.amount}.",
             "Tune that op first: smaller shapes, lower precision, or a cheaper way to the same result.",
             (op,),
         )
+        yield found._replace(may_be_the_work=loss.step.is_slowest_a_product)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from profhooks import files, tf_internals
 from profhooks.options import Options, takes_options
+from profhooks.recording.function.layer_lines import watch_made_layers
 from profhooks.recording.function.timing import FunctionTiming
 from profhooks.recording.function.tracer import FunctionTracer, function_recorder
 from profhooks.recording.job.job import Job
@@ -63,6 +64,7 @@ class _Callback(tf.keras.callbacks.Callback):
             )
             if mode == "train":
                 self._time_callbacks(self._loops[mode].timing)
+                self._watch_layers()
         self._batches_done[mode] = 0
 
     def _call(self, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
@@ -79,6 +81,13 @@ class _Callback(tf.keras.callbacks.Callback):
             self._patches.enter_context(_timed_callbacks(timing))
         except Exception as error:
             self._recorder.warn_once.fault(error, "so callbacks are not timed")
+
+    def _watch_layers(self) -> None:
+        try:
+            for patch in watch_made_layers(tf.keras, self.model):
+                self._patches.callback(patch.undo)
+        except Exception as error:
+            self._recorder.warn_once.fault(error, "so Keras's layers lack their lines")
 
     def _end_loop(self, mode: str) -> None:
         if mode == "train" or "train" not in self._loops:

@@ -57,9 +57,9 @@ def test_the_largest_saving_comes_first_and_growth_saves_no_time():
 
     traces = [leaking(0, "worker:0", 2000), *(leaking(step, "worker:1", 9000) for step in range(5))]
     assert evidence(traces) == [
-        ("straggler", "history", 3),
         ("dominant_op", "step", 0),
         ("dominant_op", "step", 3),
+        ("straggler", "history", 3),
         ("memory_growth", "history", 5),
     ]
 
