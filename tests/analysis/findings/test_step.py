@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import support
 import synthetic
-from invented_jobs import log, part, steps
 import tensorflow.compat.v1 as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from invented_jobs import log, part, steps
 from synthetic import CPU, GPU, op, row
 
 import profhooks
