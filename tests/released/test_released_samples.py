@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored opens whole. The figures are those that it gave for the same files."""
+"""What a release stored opens whole. The figures are those that it gave for the same files."""
 
 import json
 
@@ -6,6 +6,9 @@ import pytest
 from released_surface import SESSION, STEP_TRACER, TEXT, command, printed
 
 import profhooks
+from profhooks.storage.kept_files import KeptFiles
+
+FORMAT_2 = SESSION.with_name("format_2")
 
 # Each trace's (step, task, fetches), then the figures named below.
 TIME_FIGURES = ("wall_us", "run_wall_us", "untraced_step_us", "flops", "parameters")
@@ -82,7 +85,26 @@ def test_the_analysis_agrees_with_memory_jsonl(folder):
         assert holders == [{"op": held["op"], "bytes": held["bytes"]} for held in computed["at_peak"]]
 
 
-@each_of(*RELEASED)
+def test_format_2_opens_whole(caplog):
+    (job,), (trace,) = profhooks.analyze_job(FORMAT_2), profhooks.load(FORMAT_2)
+    assert (job.steps, job.startup_us, job.loop_us, job.parts[0].total_us) == (20, 302734, 1911934, 1101200)
+    assert [(each.kind, each.source) for each in job.findings] == [
+        ("input_bound", "train.py:31"),
+        ("python_bound", "train.py:35"),
+    ]
+    time = profhooks.analyze_time(trace)
+    assert trace.xplane and (time.wall_us, time.flops, time.parameters, time.critical_path.total_us) == (
+        217,
+        262144,
+        4096,
+        148,
+    )
+    assert profhooks.analyze_memory(trace).allocators[0].peak_bytes == 51200
+    assert KeptFiles(str(FORMAT_2), "rank:0").read() == {}  # These are copies of the files that it lists.
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+@each_of(*RELEASED, FORMAT_2)
 def test_every_command_reads_them(folder, tmp_path):
     for name, *options in (
         ["summary"],

@@ -8,8 +8,8 @@ from typing import Iterator, Sequence
 from profhooks.analysis.findings.finding import Diagnosis
 from profhooks.analysis.findings.input_advice import advice_for, bottleneck_sentence
 from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, has_judged_loop, named
+from profhooks.analysis.findings.losses import losses
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
-from profhooks.analysis.findings.step import _losses
 from profhooks.analysis.input.stages import LEAST_WAIT_SHARE, typical_pipeline
 from profhooks.analysis.job.account import total_us
 from profhooks.analysis.job.matching import Job
@@ -79,7 +79,7 @@ def input_bound(facts: Facts) -> Iterator[Diagnosis]:
     bursty = _bursty_shares(steps)
     # A step with no time is not judged.
     steps = [s._replace(wall_us=0) if s.label in bursty and not _waits(s) else s for s in steps]
-    for loss in _losses(facts._replace(symptoms=steps), _steady_wait_us, _LEAST_INPUT_SHARE):
+    for loss in losses(facts._replace(symptoms=steps), _steady_wait_us, _LEAST_INPUT_SHARE):
         step, log = loss.step, loss.job.log if loss.job else None
         ops = step.input_wait.ops
         if loss.job and _is_told_by_log(loss.job, loss.share_of_loop):

@@ -2,88 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Iterator
 
-from profhooks.analysis.findings.finding import Diagnosis, Finding, View
-from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
-from profhooks.analysis.job.matching import Job
+from profhooks.analysis.findings.finding import Diagnosis
+from profhooks.analysis.findings.losses import LEAST_SAVING_SHARE, losses
+from profhooks.analysis.findings.rules import Facts, rule
 from profhooks.analysis.time.dense_tables import Cause, DenseTable
 from profhooks.analysis.time.symptoms import DOMINANT_SHARE, TINY_OP_US, Symptoms
 from profhooks.trace.job_log import SUMMARY
-from profhooks.units import format_bytes, format_us, plural
+from profhooks.units import format_bytes, plural
 
-_LEAST_SHARE_OF_LOOP = 0.5  # Below it, tuning the step's own ops is not what the job needs.
-_LEAST_SAVING_SHARE = 0.15
 # A small network's largest product is most of its step, and is simply the work.
 _LEAST_PRODUCT_SHARE, _LEAST_PRODUCT_US = 0.8, 10_000
 
 
-class _Loss(NamedTuple):
-    """The time that a train op's median step loses to one cause."""
-
-    step: Symptoms
-    trace_index: int
-    lost_us: int
-    label: str | None  # Names the train op, where the job has several.
-    job: Job | None
-    share_of_loop: float  # What such steps take; 1 with no job log.
-    stalls_share: float = 0  # Of the loop: stalls with the same cause.
-
-    @property
-    def is_most_of_loop(self) -> bool:
-        return self.job is None or self.share_of_loop >= _LEAST_SHARE_OF_LOOP * self.job.users_share
-
-    @property
-    def is_worth_telling(self) -> bool:
-        users_share = self.job.users_share if self.job else 1
-        return self.lost_us / self.step.wall_us * self.share_of_loop >= _LEAST_SAVING_SHARE * users_share
-
-    @property
-    def amount(self) -> str:
-        wall_us = self.step.wall_us
-        lost_us = min(self.lost_us, wall_us)  # An op in a loop can run beside itself.
-        return f"{lost_us / wall_us:.0%} of the step ({format_us(lost_us)} of {format_us(wall_us)})"
-
-    def explained(self, kind: str, message: str, advice: str, ops: tuple[str, ...] = ()) -> Diagnosis:
-        step, job = self.step, self.job
-        message = f"{self.label}: {message}" if self.label else message
-        source = next(filter(None, map(step.sources.get, ops)), job.log.source if job else None)
-        share = min(1.0, self.lost_us / step.wall_us * self.share_of_loop + self.stalls_share)
-        finding = Finding(kind, message, advice, ops, step.step, step.task, source=source, saving_share=share)
-        return Diagnosis(finding, View.ONE_STEP, self.trace_index, job.log.id if job else None)
-
-
-def _train_ops(facts: Facts) -> list[tuple[str, Sequence[int]]]:
-    """Each one's label, and the indexes of its traces."""
-    if facts.groups:
-        return [(group.label, group.members) for group in facts.groups]
-    members: dict[str, list[int]] = {}
-    for index, step in enumerate(facts.symptoms):
-        members.setdefault(step.label, []).append(index)
-    return list(members.items())
-
-
-def _losses(facts: Facts, lost_us: Callable[[Symptoms], int], least_share: float) -> Iterator[_Loss]:
-    """One for each train op whose median trace loses at least `least_share` of its time."""
-    steps, train_ops = facts.symptoms, _train_ops(facts)
-    job_of = {index: job for job in facts.jobs for index in job.traces}
-    set_aside = {
-        index for job in facts.jobs for index in [*job.unusual_traces, *(job.traces if job.is_trivial else ())]
-    }
-    for label, members in train_ops:
-        judged = [at for at in members if steps[at].wall_us > 0 and at not in set_aside]
-        shares = sorted((lost_us(steps[at]) / steps[at].wall_us, at) for at in judged)
-        if shares:
-            share, index = shares[(len(shares) - 1) // 2]
-            step, job = steps[index], job_of.get(index)
-            if share >= least_share and lost_us(step) >= LEAST_LOSS_US:
-                share_of_loop = job.share_of_loop(step) if job else 1
-                yield _Loss(step, index, lost_us(step), label if len(train_ops) > 1 else None, job, share_of_loop)
-
-
 @rule
 def transfer_bound(facts: Facts) -> Iterator[Diagnosis]:
-    for loss in _losses(facts, lambda step: step.transfer_wait.duration_us, least_share=0.2):
+    for loss in losses(facts, lambda step: step.transfer_wait.duration_us, least_share=0.2):
         ops, copied_bytes = loss.step.transfer_wait.ops, loss.step.transfer_bytes
         size = f" ({format_bytes(copied_bytes)} in all)" if copied_bytes else ""
         yield loss.explained(
@@ -96,7 +31,7 @@ def transfer_bound(facts: Facts) -> Iterator[Diagnosis]:
 
 @rule
 def cpu_fallback(facts: Facts) -> Iterator[Diagnosis]:
-    for loss in _losses(facts, lambda step: step.cpu_work.duration_us, least_share=0.1):
+    for loss in losses(facts, lambda step: step.cpu_work.duration_us, least_share=0.1):
         ops = loss.step.cpu_work.ops
         yield loss.explained(
             "cpu_fallback",
@@ -108,7 +43,7 @@ def cpu_fallback(facts: Facts) -> Iterator[Diagnosis]:
 
 @rule
 def python_op(facts: Facts) -> Iterator[Diagnosis]:
-    for loss in _losses(facts, lambda step: step.python_work.duration_us, _LEAST_SAVING_SHARE):
+    for loss in losses(facts, lambda step: step.python_work.duration_us, LEAST_SAVING_SHARE):
         ops = loss.step.python_work.ops
         if loss.is_worth_telling:
             yield loss.explained(
@@ -122,7 +57,7 @@ def python_op(facts: Facts) -> Iterator[Diagnosis]:
 
 @rule
 def dense_update(facts: Facts) -> Iterator[Diagnosis]:
-    for loss in _losses(facts, lambda step: step.dense_table.saving_us if step.dense_table else 0, _LEAST_SAVING_SHARE):
+    for loss in losses(facts, lambda step: step.dense_table.saving_us if step.dense_table else 0, LEAST_SAVING_SHARE):
         table = loss.step.dense_table
         if table and loss.is_worth_telling:
             others = f" (and {plural(table.others, 'other table')})" if table.others else ""
@@ -169,7 +104,7 @@ def many_tiny_ops(facts: Facts) -> Iterator[Diagnosis]:
             return 0
         return step.wall_us - step.large_work_us - step.pause_us
 
-    for loss in _losses(facts, tiny_ops_and_gaps_us, least_share):
+    for loss in losses(facts, tiny_ops_and_gaps_us, least_share):
         if not loss.is_most_of_loop:
             continue
         found = loss.explained(
@@ -193,7 +128,7 @@ def dominant_op(facts: Facts) -> Iterator[Diagnosis]:
         least_us = max(_LEAST_PRODUCT_US, _LEAST_PRODUCT_SHARE * step.op_time_us) if step.is_slowest_a_product else 0
         return step.dominant_us if step.dominant_us >= least_us else 0
 
-    for loss in _losses(facts, dominant_us, DOMINANT_SHARE):
+    for loss in losses(facts, dominant_us, DOMINANT_SHARE):
         op, _ = loss.step.slowest[0]
         is_told_by_summary_bound = op in loss.step.summary_work.ops and any(
             part.activity == SUMMARY for part in (loss.job.log.parts if loss.job else ())
