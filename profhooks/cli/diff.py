@@ -11,7 +11,7 @@ from profhooks.checks import InputError
 from profhooks.cli import common
 from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.diff import diff_json
-from profhooks.render.report.html import diff_page
+from profhooks.render.report.comparison import diff_page
 from profhooks.render.text import diff_view
 
 
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     diff = diff_of(old.traces, new.traces, old.logs, new.logs, *limits, in_turn=common.one_at_a_time)
     if arguments.html:
         common.require_other_file(arguments.html, arguments.old, arguments.new)
-        files.write(arguments.html, diff_page(diff).encode())
+        files.write(arguments.html, diff_page(diff, arguments.old, arguments.new).encode())
     # The status is the gate's, even if the reader, such as `head`, has had enough.
     with contextlib.suppress(BrokenPipeError):
         if arguments.json:

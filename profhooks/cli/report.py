@@ -19,6 +19,6 @@ def run(arguments: argparse.Namespace) -> int:
     common.require_other_file(arguments.output, arguments.path)
     traces, logs, memory_stats = common.read_saved(arguments.path)
     overview = overview_of(common.one_at_a_time(traces), logs, memory_stats)
-    files.write(arguments.output, report_page(traces, overview).encode())
+    files.write(arguments.output, report_page(traces, overview, arguments.path).encode())
     print(f"Report: {arguments.output}")
     return 0

@@ -54,7 +54,7 @@ class HtmlReportSink(FolderSink):
         traces = self._traces.items()
         task = traces[-1].task if traces else self._logs[0].task
         overview = overview_of(traces, self._logs, self._memory_stats(task))
-        page = report_page(traces, overview, self._traces.count - len(traces)).encode()
+        page = report_page(traces, overview, self.output_dir, self._traces.count - len(traces)).encode()
         for trace in traces:
             trace.compact()
         if self._path is None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any, NamedTuple
 
+from profhooks.analysis.job.account import PartTime
+
 
 class _FindingTuple(NamedTuple):
     kind: str
@@ -44,7 +46,10 @@ class View(enum.Enum):
 
     ONE_STEP = enum.auto()  # Among the ops of one trace.
     ALL_STEPS = enum.auto()  # In how steps or workers differ.
-    JOB = enum.auto()  # In the account of a job.
+    MEMORY = enum.auto()  # In the memory that is kept between steps.
+    JOB = enum.auto()  # In the account of a job's loop.
+    START = enum.auto()  # In the account of its start-up.
+    HISTORY = enum.auto()  # In the time of each of its steps.
 
 
 class Diagnosis(NamedTuple):
@@ -55,3 +60,4 @@ class Diagnosis(NamedTuple):
     trace_index: int | None  # The trace that shows it best, as an index in `Facts.symptoms`.
     job_id: str | None = None
     may_be_the_work: bool = False  # Little of that time may be waste, so it gives way to a cause that surely is.
+    parts: tuple[PartTime, ...] = ()  # Those of the job's account that it explains.

@@ -10,7 +10,7 @@ from profhooks.analysis.findings.finding import Diagnosis, Finding, View
 from profhooks.analysis.findings.input import input_outside_step, waits_steadily_for_input
 from profhooks.analysis.findings.ledger import Cause, Ledger, chief, has_judged_loop, named
 from profhooks.analysis.findings.rules import Facts, rule
-from profhooks.analysis.job.account import job_label, total_us
+from profhooks.analysis.job.account import job_label, part_times, total_us
 from profhooks.analysis.job.matching import Job
 from profhooks.trace.job_log import HOOK, PROFILER, PYTHON, STEPS
 from profhooks.units import format_bytes, format_us
@@ -19,6 +19,7 @@ _SLOW_START_RATIO = 2
 _LARGE_CONSTANTS_BYTES = 4 * 2**20
 _LEAST_START_WITH_CONSTANTS_US = 200_000
 _LEAST_SLOW_FUNCTION_US = 5_000_000
+_VIEWS = {"stalls": View.HISTORY, "slow_start": View.START}
 
 
 def stalls(ledger: Ledger) -> Iterator[Cause]:
@@ -113,4 +114,4 @@ def _diagnosis(cause: Cause, job: Job, is_one_of_many: bool) -> Diagnosis:
     finding = Finding(
         cause.kind, message, cause.advice, cause.ops, task=job.log.task, source=cause.source, saving_share=share
     )
-    return Diagnosis(finding, View.JOB, None, job.log.id)
+    return Diagnosis(finding, _VIEWS.get(cause.kind, View.JOB), None, job.log.id, parts=part_times(cause.parts))

@@ -38,4 +38,4 @@ def memory_growth(facts: Facts) -> Iterator[Diagnosis]:
             "memory_growth", message, advice, ops, last_step, task, rate, source=growth.source, saving_share=0.0
         )
         traces = (index for index, step in enumerate(facts.symptoms) if (step.step, step.task) == (last_step, task))
-        yield Diagnosis(finding, View.ALL_STEPS, next(traces, None))
+        yield Diagnosis(finding, View.MEMORY, next(traces, None))

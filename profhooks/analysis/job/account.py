@@ -61,9 +61,9 @@ def account_of(log: JobLog) -> Account:
         startup_us=log.startup_us,
         loop_us=loop_us,
         examples_per_sec=loop_steps(log) * log.batch_size * 1e6 / loop_us if log.batch_size and loop_us else None,
-        parts=_part_times(log.parts),
+        parts=part_times(log.parts),
         by_kind=_by_kind(log.parts),
-        startup_parts=_part_times(log.startup),
+        startup_parts=part_times(log.startup),
         startup_by_kind=_by_kind(log.startup),
         stalls=log.stalls,
     )
@@ -87,7 +87,7 @@ def job_label(job: JobLog | Account) -> str:
     return f"{job.task or 'Job'}, started {started}"
 
 
-def _part_times(parts: Iterable[Part]) -> tuple[PartTime, ...]:
+def part_times(parts: Iterable[Part]) -> tuple[PartTime, ...]:
     ordered = sorted(parts, key=lambda part: -part.total_us)
     return tuple(PartTime(part.kind, _full_name(part), part.source, part.count, part.total_us) for part in ordered)
 

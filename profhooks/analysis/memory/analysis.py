@@ -66,6 +66,7 @@ class AllocatorMemory(AllocatorPeak):
     by_source: tuple[ByteTotal, ...] = field(default=(), repr=False)
     by_op: tuple[OpMemory, ...] = field(default=(), repr=False)
     by_variable: tuple[VariableMemory, ...] | None = field(default=None, repr=False)  # None without the graph.
+    held_by_no_op: tuple[ByteTotal, ...] = field(default=(), repr=False)  # By role: the peak, less `at_peak`.
 
 
 @dataclass(frozen=True)
@@ -148,9 +149,10 @@ def _allocator(
         still_resident = peak.floor_bytes - freed_older_bytes
         roles[WEIGHTS] = max(0, min(peak.variable_bytes - freed_older_bytes, still_resident))
         roles[OTHER_RESIDENT] = still_resident - roles[WEIGHTS]
+    held_by_no_op = dict(roles)
     for allocation in at_peak:
         roles[allocation.role] += allocation.bytes
-    roles[UNRECORDED] = (peak.peak_bytes or 0) - sum(roles.values())
+    roles[UNRECORDED] = held_by_no_op[UNRECORDED] = (peak.peak_bytes or 0) - sum(roles.values())
 
     columns = (replay.times_us, replay.owners, replay.deltas_bytes, replay.levels_bytes)
     timeline = tuple(
@@ -172,6 +174,7 @@ def _allocator(
         by_layer=breakdowns.by_layer(at_peak, trace),
         by_source=breakdowns.by_source(at_peak),
         by_op=breakdowns.by_op(at_peak),
+        held_by_no_op=tuple(ByteTotal(*item) for item in names.largest_first(held_by_no_op) if item[1] > 0),
         by_variable=by_variable(variables, graph) if graph else None,
     )
 

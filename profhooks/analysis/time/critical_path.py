@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from profhooks.analysis.time.work import work_of
-from profhooks.trace.rows import COPY, OP, Row
+from profhooks.trace.rows import COPY, OP
 from profhooks.trace.trace import Trace
 
 
@@ -17,6 +17,7 @@ class CriticalPath:
     transfer_us: int | None = None  # The part of the total spent copying between devices.
     unknown_because: str | None = None
     row_indexes: tuple[int, ...] = field(default=(), repr=False)
+    copy_indexes: tuple[int, ...] = field(default=(), repr=False)  # The rows of the copies between those.
 
 
 def critical_path(trace: Trace) -> CriticalPath:
@@ -28,35 +29,38 @@ def critical_path(trace: Trace) -> CriticalPath:
     if not ops or (len(ops) > 1 and not any(rows[index].inputs for index in ops)):
         return CriticalPath(None, (), unknown_because="the trace records no graph edges")
 
-    copies: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
+    copies: dict[str, list[int]] = defaultdict(list)
+    for index, row in enumerate(rows):
         if row.kind == COPY:
-            copies[row.name].append(row)
+            copies[row.name].append(index)
     own_us = [duration or 0 for duration in work.durations_us]
     chain_us = own_us[:]  # The longest chain that ends with each row.
-    previous: dict[int, tuple[int, int]] = {}  # The row before it in that chain, and the copy time between them.
+    previous: dict[int, tuple[int, int, int | None]] = {}  # The row before it, and the time and row of a copy between.
     for source, target in zip(*table.edges(control=True)):
         if source > target:
             continue
         # Rows overlap a little, and time that two ops share must count once.
         gap_us = max(0, work.ends_us[target] - work.ends_us[source])
         added_us = min(own_us[target], gap_us)
-        copy_us = 0
+        copy_us, copy = 0, None
         if copies and rows[source].device != rows[target].device:
             ends = (rows[source].device, rows[target].device)
-            durations = [copy.duration_us for copy in copies.get(rows[source].name, ()) if copy.device in ends]
-            copy_us = min(max(durations, default=0), gap_us - added_us)
+            between = [index for index in copies.get(rows[source].name, ()) if rows[index].device in ends]
+            copy = max(between, key=lambda index: rows[index].duration_us, default=None)
+            copy_us = 0 if copy is None else min(rows[copy].duration_us, gap_us - added_us)
         if chain_us[source] + copy_us + added_us >= chain_us[target]:
             chain_us[target] = chain_us[source] + copy_us + added_us
-            previous[target] = source, copy_us
+            previous[target] = source, copy_us, copy
 
     path = [max(ops, key=lambda index: (chain_us[index], index))]
     total_us, transfer_us = chain_us[path[0]], 0
+    on_path = []
     while path[-1] in previous:
-        source, copy_us = previous[path[-1]]
+        source, copy_us, copy = previous[path[-1]]
         path.append(source)
         transfer_us += copy_us
+        on_path += [] if copy is None else [copy]
     path.reverse()
     # An op's kernels may overlap on several streams, and so add up to more than the step.
     total_us = min(total_us, table.wall_us)
-    return CriticalPath(total_us, tuple(rows[index].name for index in path), transfer_us, None, tuple(path))
+    return CriticalPath(total_us, tuple(rows[index].name for index in path), transfer_us, None, tuple(path), tuple(on_path))

@@ -12,7 +12,7 @@ from profhooks.render.text.blocks import Block, Heading, Table
 from profhooks.units import format_bytes, format_us, short_source
 
 Format = Callable[..., str]
-_VERDICT_TITLES = {PASSED: "Gate passed", FAILED: "Gate failed", NOTHING_TO_COMPARE: "Gate has nothing to compare"}
+VERDICT_TITLES = {PASSED: "Gate passed", FAILED: "Gate failed", NOTHING_TO_COMPARE: "Gate has nothing to compare"}
 _CHANGE_HEADERS = ("figure", ">old", ">new", ">change", "verdict")
 
 
@@ -24,7 +24,7 @@ def change_row(change: Change, format_value: Format) -> tuple[str, ...]:
 def verdict_blocks(diff: Diff) -> list[Block]:
     blocks: list[Block] = []
     checks = diff.failures + diff.unchecked + diff.passes
-    for title, lines in (("Notes", diff.notes), (_VERDICT_TITLES.get(diff.verdict or "", ""), checks)):
+    for title, lines in (("Notes", diff.notes), (VERDICT_TITLES.get(diff.verdict or "", ""), checks)):
         if lines:
             blocks += [Heading(title), *(f"- {line}" for line in lines)]
     return blocks

@@ -16,13 +16,13 @@ def input_blocks(steps: Sequence[StepTime]) -> list[Block]:
     pipeline = typical_pipeline(step.symptoms.input_pipeline for step in steps)
     stages = pipeline.stages if pipeline else ()
     rows = [
-        (stage.name, format_us(stage.self_us), str(stage.parallelism or "?"), short_source(stage.source), _note(stage))
+        (stage.name, format_us(stage.self_us), str(stage.parallelism or "?"), short_source(stage.source), stage_note(stage))
         for stage in reversed(stages)
     ]
     header = ("stage", ">own time a batch", ">parallel", "source", "note")
     return [Heading("Input pipeline"), Table(header, rows)] if rows else []
 
 
-def _note(stage: InputStage) -> str:
+def stage_note(stage: InputStage) -> str:
     notes = {"bottleneck": stage.is_bottleneck, "holds the GIL" if stage.holds_gil else "Python": stage.runs_python}
     return ", ".join(note for note, applies in notes.items() if applies)

@@ -21,6 +21,10 @@ _KIND_NAMES = {
 _LEAST_SHARE = 0.005  # Less would be shown as 0%.
 
 
+def kind_name(kind: str) -> str:
+    return _KIND_NAMES.get(kind, kind)
+
+
 def account_line(job: Account) -> str:
     if not job.loop_us:
         return f"No time of training yet, after {plural(job.steps, 'step')}."
@@ -59,7 +63,7 @@ def parts_blocks(jobs: Sequence[Account], top: int) -> list[Block]:
                     format_us(part.total_us),
                     format_share(part.total_us / job.loop_us),
                     short_source(part.source),
-                    _KIND_NAMES.get(part.kind, part.kind),
+                    kind_name(part.kind),
                     f"{part.count:,}",
                 )
                 for part in job.parts[:top]
@@ -72,7 +76,7 @@ def parts_blocks(jobs: Sequence[Account], top: int) -> list[Block]:
 
 
 def _shares(kinds: Sequence[KindTime]) -> str:
-    shares = [(_KIND_NAMES.get(each.kind, each.kind), each.share) for each in kinds if each.share > _LEAST_SHARE]
+    shares = [(kind_name(each.kind), each.share) for each in kinds if each.share > _LEAST_SHARE]
     rest = 1 - sum(share for _, share in shares)
     shares += [("other", rest)] if rest > _LEAST_SHARE else []
     return ", ".join(f"{name} {format_share(share)}" for name, share in shares)

@@ -1,6 +1,8 @@
 // Text from a trace only ever reaches the page as text nodes, never as markup.
 
 const byId = (id) => document.getElementById(id);
+const report = JSON.parse(byId("data").textContent);
+const indexesOf = (column) => column.map((_, index) => index);
 const cssColour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 function fill(node, attributes, children) {
@@ -15,25 +17,6 @@ function fill(node, attributes, children) {
 const element = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 const svgElement = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-// Python rounds ties to even, and the page must print what the commands print.
-function fixed(value, digits) {
-  const scaled = value * 10 ** digits;
-  const isTie = Number.isInteger(value * 2 ** (digits + 1)) && Math.abs(scaled % 1) === 0.5;
-  return (isTie ? (2 * Math.round(scaled / 2)) / 10 ** digits : value).toFixed(digits);
-}
-
-const formatter = (units, digits, smallest) => (value) => {
-  if (value === null || value === undefined) return "unknown";
-  const unit = units.find(([, size]) => Math.abs(value) >= size);
-  return unit ? `${fixed(value / unit[1], digits)} ${unit[0]}` : `${fixed(value, 0)} ${smallest}`;
-};
-const formatBytes = formatter([["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10]], 1, "B");
-const formatUs = formatter([["s", 1e6], ["ms", 1e3]], 2, "µs");
-const formatCount = formatter([["T", 1e12], ["G", 1e9], ["M", 1e6], ["k", 1e3]], 1, "");
-const formatShare = (share) => (share === null ? "unknown" : `${fixed(100 * share, 0)}%`);
-const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const shortSource = (source) => source.split(/[\\/]/).pop();
 
 // A round step that cuts `span` into at most `count` parts.
 function tickStep(span, count, isBytes) {
@@ -68,12 +51,15 @@ function showTooltip(lines, x, y) {
 
 const hideTooltip = () => (byId("tooltip").hidden = true);
 
-// Listeners that show `lines` for the mouse and the keyboard alike.
-function tooltipListeners(lines) {
-  const onfocus = (event) => {
-    const box = event.target.getBoundingClientRect();
-    showTooltip(lines, box.left, box.top + 10);
-  };
-  const onmousemove = (event) => showTooltip(lines, event.clientX, event.clientY);
-  return { onfocus, onmousemove, onmouseleave: hideTooltip, onblur: hideTooltip };
+function showTooltipAt(lines, node) {
+  const box = node.getBoundingClientRect();
+  showTooltip(lines, box.left, box.top + 10);
+}
+
+const hoverListeners = (lines) => ({ onmousemove: (event) => showTooltip(lines, event.clientX, event.clientY), onmouseleave: hideTooltip });
+const listen = (id, type, action) => byId(id).addEventListener(type, (event) => action(event.target));
+
+function setOptions(select, labels, chosen) {
+  select.replaceChildren(...labels.map((label, value) => element("option", { value }, label)));
+  Object.assign(select, { value: chosen, hidden: labels.length < 2 });
 }

@@ -1,8 +1,10 @@
 // A flame graph of name scopes, with ops as its leaves.
 
-const FLAME_ROW_PX = 24, FLAME_NARROWEST_PX = 3, FLAME_DEEPEST = 14;
+const FLAME_ROW_PX = 24, FLAME_NARROWEST_PX = 3, FLAME_DEEPEST = 14, FLAME_PADDING_PX = 11;
+const MIXED = "a mix";
+const flamePen = Object.assign(document.createElement("canvas").getContext("2d"), { font: LABEL_FONT });
 
-// `scopes` are [name, total] pairs from the analysis, and `leaves` the same for single ops.
+// `scopes` are [name, total] from the analysis, and `leaves` are [name, total, phase or role]. Gives each scope by name.
 function flameTree(scopes, leaves) {
   const root = { path: "", name: "all", total: 0, children: [] };
   const nodes = new Map(scopes.map(([path, total]) => [path, { path, total, children: [] }]));
@@ -12,43 +14,65 @@ function flameTree(scopes, leaves) {
     node.name = node.parent === root ? node.path : node.path.slice(cut + 1);
     node.parent.children.push(node);
     if (node.parent === root) root.total += node.total;
+    for (let above = node.parent; above && node.kind; above = above.parent) above.kind = (above.kind ?? node.kind) === node.kind ? node.kind : MIXED;
   };
   nodes.forEach(attach);
-  for (const [path, total] of leaves) if (total) attach({ path, total, children: [] });
-  return root;
+  for (const [path, total, kind] of leaves) if (total) attach({ path, total, kind, children: [] });
+  return nodes.set("", root);
 }
 
-function drawFlame(host, focus, format) {
-  if (!focus.total) {
-    host.style.height = "";
-    return host.replaceChildren(element("p", { class: "note" }, "Unknown: the trace does not record it."));
-  }
-  let root = focus;
-  while (root.parent) root = root.parent;
-  const boxes = [], pxPerUnit = host.clientWidth / focus.total;
-  let rows = 0;
-  const place = (node, offset, depth, colour) => {
-    rows = Math.max(rows, depth + 1);
-    const lines = [node.path || "all", `${format(node.total)}, ${formatShare(node.total / root.total)} of all`];
-    const target = node === focus ? node.parent : node.children.length && node;
-    const onclick = () => {
-      if (!target) return;
-      drawFlame(host, target, format);
-      host.firstChild.focus({ preventScroll: true });
-    };
-    const width = node.total * pxPerUnit;
-    const style = `left:${offset * pxPerUnit}px;width:${width}px;top:${depth * FLAME_ROW_PX}px;background:var(--c${colour})`;
-    const label = `${node === focus ? lines[0] : node.name}  ${format(node.total)}`;
-    const attributes = { style, onclick, tabindex: width < 20 ? -1 : 0, "aria-label": lines.join(": "), ...tooltipListeners(lines) };
-    boxes.push(element("button", attributes, width > 28 && label));
-    node.children.sort((a, b) => b.total - a.total).every((child, rank) => {
-      if (child.total * pxPerUnit < FLAME_NARROWEST_PX || depth === FLAME_DEEPEST) return false;
-      place(child, offset, depth + 1, depth ? colour : rank % 5);
-      offset += child.total;
-      return true;
-    });
-  };
-  place(focus, 0, 0, 5);
-  host.style.height = `${rows * FLAME_ROW_PX}px`;
-  host.replaceChildren(...boxes);
+function timeFlame({ scopes, ops, strings }) {
+  const leaves = ops.name.map((name, row) => [strings[name], ops.total_us[row], strings[ops.phase[row]]]);
+  const nodes = flameTree(scopes.name.map((name, row) => [strings[name], scopes.total[row]]), leaves);
+  return { nodes, format: formatUs, colourOf: (phase) => PHASE_COLOURS[phase] };
 }
+
+function memoryFlame({ strings }, allocator) {
+  if (!allocator) return { nodes: flameTree([], []) };
+  const { scopes, tensors, held_by_no_op, peak_event } = allocator;
+  const leaves = aliveAfter(allocator, peak_event).map((row) => [strings[tensors.op[row]], tensors.bytes[row], strings[tensors.role[row]]]);
+  const resident = held_by_no_op.map(({ name, bytes }) => [name, bytes, name]);
+  const nodes = flameTree(scopes.name.map((name, row) => [strings[name], scopes.total[row]]), [...leaves, ...resident]);
+  return { nodes, format: formatBytes, colourOf: roleColour };
+}
+
+// The figure is shown whole or not at all.
+function flameLabel(name, figure, width) {
+  const beside = fitText(flamePen, name, width - flamePen.measureText(`  ${figure}`).width);
+  return beside.length >= Math.min(name.length, 8) ? `${beside}  ${figure}` : fitText(flamePen, name, width);
+}
+
+function drawFlame({ nodes, format, colourOf }) {
+  const host = byId("flame"), root = nodes.get(""), focus = nodes.get(view.scope) ?? root;
+  const boxes = [], colours = new Map(), pxPerUnit = host.clientWidth / focus.total, hadFocus = host.contains(document.activeElement);
+  let rows = 0;
+  const place = (node, offset, depth) => {
+    rows = Math.max(rows, depth + 1);
+    const kind = node.kind ?? MIXED, target = node === focus ? node.parent : node.children.length && node, width = node.total * pxPerUnit;
+    const lines = [node.path || "all", `${format(node.total)}, ${formatShare(node.total / root.total)} of all`, kind];
+    colours.set(kind, kind === MIXED ? "--c5" : colourOf(kind));
+    boxes.push(element("button", {
+      style: `left:${offset * pxPerUnit}px;width:${width}px;top:${depth * FLAME_ROW_PX}px;background:var(${colours.get(kind)})`,
+      tabindex: node === focus ? 0 : -1, "aria-label": lines.join(": "), ...hoverListeners(lines),
+      onclick: () => target && changeView({ scope: target.path }),
+      onfocus: (event) => event.target.matches(":focus-visible") && showTooltipAt(lines, event.target), onblur: hideTooltip,
+    }, flameLabel(node === focus ? lines[0] : node.name, format(node.total), width - FLAME_PADDING_PX)));
+    for (const child of node.children.sort((a, b) => b.total - a.total)) {
+      if (child.total * pxPerUnit < FLAME_NARROWEST_PX || depth === FLAME_DEEPEST) break;
+      place(child, offset, depth + 1);
+      offset += child.total;
+    }
+  };
+  if (focus.total) place(focus, 0, 0);
+  host.style.height = rows ? `${rows * FLAME_ROW_PX}px` : "";
+  host.replaceChildren(...(rows ? boxes : [element("p", { class: "note" }, "Unknown: the trace does not record it.")]));
+  byId("flame-legend").replaceChildren(...[...colours].map(([kind, colour]) => legendItem(colour, kind)));
+  if (hadFocus) host.firstChild.focus({ preventScroll: true });
+}
+
+byId("flame").addEventListener("keydown", (event) => {
+  const side = { ArrowRight: "nextSibling", ArrowDown: "nextSibling", ArrowLeft: "previousSibling", ArrowUp: "previousSibling" }[event.key];
+  if (!side || event.altKey) return;
+  event.preventDefault();
+  event.target[side]?.focus();
+});

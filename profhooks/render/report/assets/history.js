@@ -1,59 +1,62 @@
-// One figure over training: a line for each train op and worker, and a point for each trace.
+// The time of every step, from the job log, with a row of marks for each kind of pause.
 
-const seriesColour = (group) => `--s${group % 6}`;
+const PAUSES = [
+  { key: "stall_us", name: "stall", colour: "--critical" },
+  { key: "checkpoint_us", name: "checkpoint", colour: "--s2" },
+  { key: "evaluation_us", name: "evaluation", colour: "--s3" },
+  { key: "profiler_us", name: "profiling", colour: "--c5", isUnmarked: true },
+];
+const MARK_ROW_PX = 15;
+const CEILING_IN_USUAL_STEPS = 3; // One long pause must not flatten every other step.
 
-function drawHistory(host, report, key, selected, onSelect) {
-  const isBytes = key === "peak_bytes";
-  const format = isBytes ? formatBytes : formatUs;
-  const points = report.points.filter((point) => point[key] !== null);
-  if (!points.length) return host.replaceChildren(element("p", { class: "note" }, "Unknown: the traces do not record it."));
+function describeSteps(history, at) {
+  const first = history.first_step[at], count = history.steps[at], mean = formatUs(history.mean_us[at]);
+  const title = count > 1
+    ? [`Steps ${formatWhole(first)} to ${formatWhole(first + count - 1)}: ${mean} each`, `The longest: ${formatUs(history.longest_us[at])}`]
+    : [`Step ${formatWhole(first)}: ${mean}`];
+  return [...title, ...PAUSES.map(({ key, name }) => history[key][at] && `${capitalised(name)}: ${formatUs(history[key][at])}`)];
+}
 
-  const width = host.clientWidth, height = 128, left = 66, right = 14, top = 10, bottom = 22;
-  const isNumbered = points.every((point) => point.step !== null);
-  const stepOf = (point) => (isNumbered ? point.step : point.trace + 1);
-  const first = Math.min(...points.map(stepOf)), last = Math.max(...points.map(stepOf));
-  const highest = Math.max(1, ...points.map((point) => point[key]));
-  const gridStep = tickStep(highest, 3, isBytes), ceiling = Math.ceil(highest / gridStep) * gridStep;
-  const x = (step) => left + 8 + (width - left - right - 8) * (last > first ? (step - first) / (last - first) : 0.5);
-  const y = (value) => height - bottom - ((height - top - bottom) * value) / ceiling;
-
-  const svg = svgElement("svg", { width, height, role: "group" });
-  for (let value = 0; value <= ceiling; value += gridStep) {
-    svg.append(
-      svgElement("line", { x1: left, x2: width - right, y1: y(value), y2: y(value), stroke: "var(--line)" }),
-      svgElement("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, value ? format(value).replace(/\.0+ /, " ") : "0"),
-    );
-  }
-  const stride = tickStep(last - first, width / 90);
-  for (let step = Math.ceil(first / stride) * stride; step <= last; step += stride) {
-    svg.append(svgElement("text", { x: x(step), y: height - 5, "text-anchor": "middle" }, String(step)));
-  }
-  report.groups.forEach((_, group) => {
-    const line = points.filter((point) => point.group === group).map((point) => `${x(stepOf(point))},${y(point[key])}`);
-    svg.append(svgElement("polyline", { points: line.join(" "), fill: "none", stroke: `var(${seriesColour(group)})`, "stroke-width": 1.5 }));
+function showHistory() {
+  const { history } = report.jobs[view.job], { first_step, steps, mean_us, ordinary_us } = history, all = indexesOf(steps);
+  byId("history").hidden = !steps.length;
+  if (!steps.length) return;
+  const usualUs = ordinary_us.toSorted((a, b) => a - b)[Math.floor(0.9 * (steps.length - 1))];
+  const pauses = PAUSES.filter(({ key }) => history[key].some(Boolean)), marked = pauses.filter((pause) => !pause.isUnmarked);
+  const chart = new Chart(byId("history-chart"), "The time of every step", {
+    first: first_step[0],
+    last: first_step.at(-1) + steps.at(-1),
+    highest: Math.min(Math.max(...mean_us), CEILING_IN_USUAL_STEPS * usualUs || Infinity),
+    plotPx: 140,
+    footPx: marked.length && marked.length * MARK_ROW_PX + 6,
   });
+  const left = (at) => chart.x(first_step[at]), right = (at) => chart.x(first_step[at] + steps[at]);
+  const box = (at, top, bottom, leastPx) => {
+    const width = Math.max(leastPx, right(at) - left(at));
+    return `M${(left(at) + right(at) - width) / 2},${top}h${width}V${bottom}h${-width}z`;
+  };
+  const paint = (boxes, colour, name) => chart.add("path", { d: boxes.join(""), fill: `var(${colour})`, "data-name": name });
 
-  const hasDetail = (point) => point.trace in report.details;
-  const hadFocus = host.contains(document.activeElement);
-  for (const point of [...points].sort((a, b) => hasDetail(a) - hasDetail(b))) {
-    const colour = `var(${seriesColour(point.group)})`, isSelected = point.trace === selected;
-    const title = `${isNumbered ? "Step" : "Trace"} ${stepOf(point)}: ${format(point[key])}`;
-    const lines = [title, report.groups[point.group].label, hasDetail(point) ? "" : "Its detail was left out of this page."];
-    const selectable = {
-      tabindex: 0, role: "button", "aria-label": title, "aria-pressed": isSelected, "data-trace": point.trace,
-      onclick: () => onSelect(point.trace),
-      onkeydown: (event) => {
-        if (event.key !== "Enter" && event.key !== " ") return;
-        event.preventDefault();
-        onSelect(point.trace);
-      },
-    };
-    svg.append(svgElement("circle", {
-      cx: x(stepOf(point)), cy: y(point[key]), r: isSelected ? 6 : hasDetail(point) ? 4.5 : 2,
-      fill: hasDetail(point) ? colour : "var(--panel)", stroke: isSelected ? "var(--ink)" : colour, "stroke-width": isSelected ? 2 : 1,
-      ...tooltipListeners(lines), ...(hasDetail(point) ? selectable : {}),
-    }));
+  const stackedUs = [...ordinary_us];
+  paint(all.map((at) => box(at, chart.y(stackedUs[at]), chart.floor, 0)), "--c0", "steps");
+  for (const { key, name, colour, isUnmarked } of pauses) {
+    paint(all.filter((at) => history[key][at]).map((at) => {
+      const bottom = chart.y(stackedUs[at]);
+      return box(at, chart.y((stackedUs[at] += history[key][at] / steps[at])), bottom, isUnmarked ? 0 : 1.5);
+    }), colour, name);
   }
-  host.replaceChildren(svg);
-  if (hadFocus) host.querySelector('[aria-pressed="true"]')?.focus();
+  marked.forEach(({ key, name, colour }, row) => {
+    const top = chart.floor + 9 + row * MARK_ROW_PX;
+    chart.sideLabel(name, top + 9);
+    paint(all.filter((at) => history[key][at]).map((at) => box(at, top, top + 10, 4)), colour, `${name} marks`);
+  });
+  chart.explore(all.map((at) => ({ x: (left(at) + right(at)) / 2, y: chart.y(mean_us[at]), lines: describeSteps(history, at) })));
+
+  byId("history-legend").replaceChildren(legendItem("--c0", "the step and what comes before it"), ...pauses.map(({ colour, name }) => legendItem(colour, name)));
+  const longestUs = Math.max(...history.longest_us), longest = history.longest_us.indexOf(longestUs), most = Math.max(...steps);
+  byId("history-note").textContent = [
+    most > 1 ? `A bar is the mean of up to ${formatWhole(most)} steps.` : "",
+    Math.max(...mean_us) > chart.ceiling ? `Bars are cut at ${formatUs(chart.ceiling)}.` : "",
+    `The longest took ${formatUs(longestUs)}, ${steps[longest] > 1 ? "near" : "at"} step ${formatWhole(first_step[longest])}.`,
+  ].join(" ").trim();
 }

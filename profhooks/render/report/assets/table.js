@@ -1,54 +1,78 @@
 // A table that sorts and filters. Rows are indexes into the caller's columns, and only a page of them is drawn.
 
-const TABLE_PAGE_ROWS = 12;
+const TABLE_PAGE_ROWS = 10;
+
+// A column is {title, value(row)}. With `format` it holds numbers; with `cell(row)` it draws its own content.
+const textColumn = (title, values) => ({ title, value: (row) => values[row] ?? "" });
+const numberColumn = (title, values, format) => ({ title, value: (row) => values[row], format });
+const sourceColumn = (source, title = "Source") => ({
+  title,
+  value: (row) => shortSource(source(row)),
+  cell: (row) => source(row) && element("code", { title: source(row) }, shortSource(source(row))),
+});
+
+function shareColumn(values, total, colour = () => "--c0") {
+  const value = (row) => (total ? values[row] / total : null);
+  const bar = (row) => element("i", { style: `width:${100 * Math.min(1, value(row))}%;background:var(${colour(row)})` });
+  return { title: "Share", value, format: formatShare, cell: (row) => element("span", { class: "share" }, element("span", {}, bar(row)), formatShare(value(row))) };
+}
 
 class DataTable {
-  constructor(host, filter) {
-    Object.assign(this, { host, filter });
-    filter.addEventListener("input", () => this.draw());
+  constructor(host, filter = null) {
+    Object.assign(this, { host, filter, chosenOrder: null });
+    filter?.addEventListener("input", () => this.draw());
   }
 
-  // A column is {title, value(row)}, with `format` if it holds numbers.
-  show(columns, rows, sortTitle) {
-    const hasValues = (column) => column.title === sortTitle || rows.some((row) => (column.value(row) ?? "") !== "");
-    Object.assign(this, { columns: columns.filter(hasValues), rows, sortTitle, isDescending: true, limit: TABLE_PAGE_ROWS });
+  // `rows` come in order of the column `sortTitle`, largest first. An order that the reader chose outlasts them.
+  show(columns, rows, sortTitle, isMarked = () => false) {
+    const hasValues = (column) => rows.some((row) => (column.value(row) ?? "") !== "");
+    const limit = Math.max(TABLE_PAGE_ROWS, rows.findLastIndex(isMarked) + 1);
+    Object.assign(this, { columns: columns.filter((column) => column.title === sortTitle || hasValues(column)), rows, isMarked, limit });
+    this.order = { title: sortTitle, isDescending: true };
+    if (this.columns.some((column) => column.title === this.chosenOrder?.title)) this.sort(this.chosenOrder);
     this.draw();
   }
 
-  sortBy(column) {
-    this.isDescending = column.title === this.sortTitle ? !this.isDescending : Boolean(column.format);
-    this.sortTitle = column.title;
-    const sign = this.isDescending ? -1 : 1;
+  sort(order) {
+    const { value } = this.columns.find((column) => column.title === order.title), sign = order.isDescending ? -1 : 1;
+    this.order = this.chosenOrder = order;
     this.rows.sort((first, second) => {
-      const a = column.value(first), b = column.value(second);
+      const a = value(first), b = value(second);
       return (a === null) - (b === null) || (a < b ? -sign : a > b ? sign : 0);
     });
-    this.draw();
-    this.host.querySelector("[aria-sort] button").focus();
+  }
+
+  heading({ title, format }) {
+    const isSorted = title === this.order.title;
+    const onclick = () => {
+      this.sort({ title, isDescending: isSorted ? !this.order.isDescending : Boolean(format) });
+      this.draw();
+      this.host.querySelector("[aria-sort] button").focus();
+    };
+    const direction = this.order.isDescending ? "descending" : "ascending";
+    return element("th", { class: format && "number", "aria-sort": isSorted ? direction : undefined }, element("button", { onclick }, title));
+  }
+
+  row(row) {
+    return element("tr", { class: this.isMarked(row) ? "marked" : undefined }, ...this.columns.map(({ title, value, format, cell }) => {
+      const attributes = { class: format && "number", "data-title": title, "data-value": format && (value(row) ?? undefined) };
+      return element("td", attributes, cell ? cell(row) : (format ?? String)(value(row)));
+    }));
   }
 
   draw() {
-    const wanted = this.filter.value.trim().toLowerCase(), texts = this.columns.filter((column) => !column.format);
+    const wanted = this.filter?.value.trim().toLowerCase(), texts = this.columns.filter((column) => !column.format);
     const rows = wanted ? this.rows.filter((row) => texts.some((column) => column.value(row).toLowerCase().includes(wanted))) : this.rows;
-    const side = (column) => (column.format ? "number" : undefined);
-    const head = this.columns.map((column) => {
-      const order = column.title === this.sortTitle ? (this.isDescending ? "descending" : "ascending") : undefined;
-      return element("th", { class: side(column), "aria-sort": order }, element("button", { onclick: () => this.sortBy(column) }, column.title));
-    });
-    const body = rows.slice(0, this.limit).map((row) =>
-      element("tr", {}, ...this.columns.map((column) => {
-        const value = column.value(row);
-        return element("td", { class: side(column), "data-value": column.format ? value ?? undefined : undefined }, (column.format ?? String)(value));
-      })),
-    );
+    const body = rows.slice(0, this.limit).map((row) => this.row(row));
     const onclick = () => {
       this.limit += 100;
       this.draw();
       this.host.querySelector(".more button")?.focus({ preventScroll: true });
     };
-    this.host.replaceChildren(
-      element("div", { class: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...head)), element("tbody", {}, ...body))),
-      element("p", { class: "more note" }, `${body.length} of ${plural(rows.length, "row")} `, rows.length > body.length && element("button", { onclick }, "Show more")),
-    );
+    const head = element("thead", {}, element("tr", {}, ...this.columns.map((column) => this.heading(column))));
+    const hasMore = rows.length > body.length;
+    const count = element("p", { class: "more note" }, `${body.length} of ${plural(rows.length, "row")} `, hasMore && element("button", { onclick }, "Show more"));
+    this.host.replaceChildren(element("div", { class: "scroll" }, element("table", { class: "data" }, head, element("tbody", {}, ...body))));
+    if (hasMore || wanted || !rows.length) this.host.append(count);
   }
 }

@@ -1,0 +1,73 @@
+// What the charts over training share: steps along the foot, a figure up the side, and one tab stop.
+
+const CHART_MARGIN = { left: 66, right: 12, top: 10, bottom: 22 };
+
+class Chart {
+  // `footPx` is room between the plot and the step numbers.
+  constructor(host, label, { first, last, highest, isBytes = false, plotPx = 100, footPx = 0 }) {
+    const { left, right, top, bottom } = CHART_MARGIN, width = host.clientWidth, height = top + plotPx + footPx + bottom;
+    const gridStep = tickStep(highest, plotPx / 34, isBytes), format = isBytes ? formatBytes : formatUs;
+    Object.assign(this, { host, width, floor: top + plotPx, ceiling: Math.max(1, Math.ceil(highest / gridStep)) * gridStep });
+    this.x = (step) => left + 6 + (width - left - right - 12) * (last > first ? (step - first) / (last - first) : 0.5);
+    this.y = (value) => this.floor - plotPx * Math.min(1, value / this.ceiling);
+    this.svg = svgElement("svg", { width, height, tabindex: 0, role: "application", "aria-label": `${label}. The arrow keys move through it.` });
+    for (let value = 0; value <= this.ceiling; value += gridStep) {
+      this.add("line", { x1: left, x2: width - right, y1: this.y(value), y2: this.y(value), stroke: "var(--line)" });
+      this.sideLabel(value ? format(value).replace(/\.0+ /, " ") : "0", this.y(value) + 4);
+    }
+    const stride = tickStep(last - first, width / 100);
+    for (let step = Math.ceil(first / stride) * stride; step <= last; step += stride) {
+      const text = formatWhole(step), x = Math.min(this.x(step), width - 3.6 * text.length);
+      this.add("text", { x, y: height - 5, "text-anchor": "middle" }, text);
+    }
+    this.cursor = this.add("line", { y1: top, y2: height - bottom, stroke: "var(--muted)", visibility: "hidden" });
+    const hadFocus = host.contains(document.activeElement);
+    host.replaceChildren(this.svg);
+    if (hadFocus) this.svg.focus({ preventScroll: true });
+  }
+
+  add(tag, attributes, ...children) {
+    return this.svg.appendChild(svgElement(tag, attributes, ...children));
+  }
+
+  sideLabel(text, y) {
+    this.add("text", { x: CHART_MARGIN.left - 6, y, "text-anchor": "end" }, text);
+  }
+
+  line(points, colour) {
+    this.add("polyline", { points: points.map(({ x, y }) => `${x},${y}`).join(" "), fill: "none", stroke: `var(${colour})`, "stroke-width": 1.5 });
+  }
+
+  // A stop is {x, y, lines}, with `choose` if it can be chosen. The pointer and the arrow keys both move among them.
+  explore(stops, start = 0) {
+    let at = Math.max(0, start);
+    const visit = (index) => {
+      at = Math.max(0, Math.min(stops.length - 1, index));
+      const { x, y, lines, choose } = stops[at], box = this.svg.getBoundingClientRect();
+      fill(this.cursor, { x1: x, x2: x, visibility: "visible" }, []);
+      this.svg.style.cursor = choose ? "pointer" : "";
+      showTooltip(lines, box.left + x, box.top + y);
+    };
+    const leave = () => {
+      this.cursor.setAttribute("visibility", "hidden");
+      hideTooltip();
+    };
+    const onmousemove = (event) => {
+      const box = this.svg.getBoundingClientRect();
+      const distances = stops.map(({ x, y }) => Math.abs(box.left + x - event.clientX) + Math.abs(box.top + y - event.clientY) / 30);
+      visit(distances.indexOf(Math.min(...distances)));
+    };
+    const onkeydown = (event) => {
+      const target = { ArrowLeft: at - 1, ArrowRight: at + 1, PageUp: at - 20, PageDown: at + 20, Home: 0, End: stops.length }[event.key];
+      if (event.altKey || (target === undefined && event.key !== "Enter" && event.key !== " ")) return;
+      event.preventDefault();
+      if (target === undefined) stops[at].choose?.();
+      else visit(target);
+    };
+    const onclick = (event) => {
+      onmousemove(event);
+      stops[at].choose?.();
+    };
+    fill(this.svg, { onmousemove, onkeydown, onclick, onmouseleave: leave, onblur: leave }, []);
+  }
+}
