@@ -7,6 +7,8 @@ from typing import Iterable, NamedTuple
 
 from profhooks.analysis.memory.growth import MemorySample
 
+_LEAST_BYTES = 1024  # Less is only the step's results.
+
 
 class Levels(NamedTuple):
     measured: str  # An allocator, a device or the process.
@@ -16,13 +18,16 @@ class Levels(NamedTuple):
 
 
 def levels_of(samples: Iterable[MemorySample]) -> tuple[Levels, ...]:
-    """The series that rose most comes first. One that is always 0 measures nothing, and is left out."""
+    """The largest rise comes first. Where several sessions or train ops measured one thing, only that one is kept."""
     series: dict[tuple, dict[int, int]] = defaultdict(dict)
     for sample in samples:
         series[sample.series, sample.task].setdefault(sample.step, sample.bytes)
     levels = [
         Levels(key[0], task, tuple(sorted(by_step)), tuple(by_step[step] for step in sorted(by_step)))
         for (key, task), by_step in series.items()
-        if len(by_step) > 1 and any(by_step.values())
+        if len(by_step) > 1 and max(by_step.values()) >= _LEAST_BYTES
     ]
-    return tuple(sorted(levels, key=lambda each: each.bytes[0] - each.bytes[-1]))
+    chosen: dict[tuple, Levels] = {}
+    for each in sorted(levels, key=lambda each: each.bytes[0] - each.bytes[-1]):
+        chosen.setdefault((each.measured, each.task), each)
+    return tuple(chosen.values())

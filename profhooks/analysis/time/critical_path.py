@@ -63,4 +63,6 @@ def critical_path(trace: Trace) -> CriticalPath:
     path.reverse()
     # An op's kernels may overlap on several streams, and so add up to more than the step.
     total_us = min(total_us, table.wall_us)
-    return CriticalPath(total_us, tuple(rows[index].name for index in path), transfer_us, None, tuple(path), tuple(on_path))
+    return CriticalPath(
+        total_us, tuple(rows[index].name for index in path), transfer_us, None, tuple(path), tuple(on_path)
+    )

@@ -17,7 +17,7 @@ from profhooks.render.json_output.summary import device_json
 from profhooks.render.report.columns import Columns, Strings, columns
 from profhooks.render.text.memory_view import peak_text, tensor_text
 from profhooks.trace.devices import short_device
-from profhooks.trace.rows import OP, SET_ASIDE
+from profhooks.trace.rows import OP, OTHER, SET_ASIDE
 from profhooks.trace.trace import Trace
 from profhooks.units import format_bytes
 
@@ -106,7 +106,7 @@ def _slices(trace: Trace, indexes: list[int], time: StepTime, text: Strings) -> 
             (
                 text(row.name),
                 text(owner.type),
-                text(op.phase if op else row.kind),
+                text(op.phase if op else OTHER if row.kind == OP else row.kind),
                 track,
                 lane,
                 table.offset_us(index),

@@ -42,4 +42,6 @@ def report_page(traces: Sequence[Trace], overview: Overview, source: str, unsamp
     """`source` is the file or folder that the page is about."""
     name = source if files.is_remote(source) else os.path.abspath(source)
     script = '"use strict";\n' + "\n".join(_asset(f"{stem}.js") for stem in _SCRIPTS.split())
-    return page("Training profile", name, _asset("report.html"), script, report_data(traces, overview, unsampled_traces))
+    return page(
+        "Training profile", name, _asset("report.html"), script, report_data(traces, overview, unsampled_traces)
+    )

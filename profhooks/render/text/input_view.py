@@ -16,7 +16,13 @@ def input_blocks(steps: Sequence[StepTime]) -> list[Block]:
     pipeline = typical_pipeline(step.symptoms.input_pipeline for step in steps)
     stages = pipeline.stages if pipeline else ()
     rows = [
-        (stage.name, format_us(stage.self_us), str(stage.parallelism or "?"), short_source(stage.source), stage_note(stage))
+        (
+            stage.name,
+            format_us(stage.self_us),
+            str(stage.parallelism or "?"),
+            short_source(stage.source),
+            stage_note(stage),
+        )
         for stage in reversed(stages)
     ]
     header = ("stage", ">own time a batch", ">parallel", "source", "note")

@@ -35,7 +35,7 @@ def test_a_straggler_points_at_its_own_train_op():
         waiting(20_000, 1, fetches=("train",), task="worker:0"),
         waiting(90_000, 1, fetches=("train",), task="worker:1"),
     ]
-    assert ("straggler", "history", 2) in evidence(traces)
+    assert ("straggler", "traces", 2) in evidence(traces)
 
 
 def test_a_slow_spell_on_one_of_two_equal_workers_is_no_straggler():
@@ -59,8 +59,8 @@ def test_the_largest_saving_comes_first_and_growth_saves_no_time():
     assert evidence(traces) == [
         ("dominant_op", "step", 0),
         ("dominant_op", "step", 3),
-        ("straggler", "history", 3),
-        ("memory_growth", "history", 5),
+        ("straggler", "traces", 3),
+        ("memory_growth", "levels", 5),
     ]
 
 
@@ -74,7 +74,7 @@ def test_a_new_rule_needs_no_other_edit(monkeypatch, tmp_path, command):
         yield Diagnosis(Finding("last_trace", "It is last.", "Wait."), View.ALL_STEPS, len(facts.symptoms) - 1)
 
     traces = [waiting(20_000, step) for step in (1, 2)]
-    assert evidence(traces)[-1] == ("last_trace", "history", 1)
+    assert evidence(traces)[-1] == ("last_trace", "traces", 1)
     assert profhooks.analyze_time(traces[0]).findings[-1].kind == "last_trace"
     assert "last_trace: It is last. Try: Wait." in command("summary", synthetic.save(tmp_path, traces))[1]
 

@@ -11,12 +11,12 @@ const partsTable = new DataTable(byId("parts-table")), startupTable = new DataTa
 function showAccount() {
   const job = report.jobs[view.job], [sentence, ...lines] = job.lines, host = byId("account-bar");
   setOptions(byId("job"), report.jobs.map((each) => `${each.label}: ${formatUs(each.loop_us)}`), view.job);
-  byId("account-title").textContent = job.loop_us ? `Where ${formatUs(job.loop_us)} of training went` : sentence;
-  byId("account-lines").textContent = lines.join(" ");
+  byId("account-title").textContent = job.loop_us ? `Where ${formatUs(job.loop_us)} of training went` : "The job has not got past its start-up";
+  byId("account-lines").textContent = (job.loop_us ? lines : job.lines).join(" ");
   fill(host, { "aria-label": sentence }, []).hidden = !job.loop_us;
   host.replaceChildren(...job.kinds.map(({ kind, name, share, total_us }) => {
     const label = `${name} ${formatShare(share)}`, style = `flex:${total_us} 0 0;background:var(${kindColour(kind)})`;
-    return element("span", { style, "data-kind": kind, ...hoverListeners([label, formatUs(total_us)]) }, share * host.clientWidth > 8.5 * label.length + 12 && label);
+    return element("span", { style, "data-kind": kind, ...hoverListeners([label, formatUs(total_us)]) }, share * host.clientWidth > 9.5 * label.length + 20 && label);
   }));
   byId("account-legend").replaceChildren(...job.kinds.map(({ kind, name, share, total_us }) =>
     legendItem(kindColour(kind), element("span", {}, element("b", {}, `${name} ${formatShare(share)}`), ` ${formatUs(total_us)}`))));
@@ -40,17 +40,23 @@ function showParts() {
   startupTable.show(columns(startup, job.startup_us), indexesOf(startup.name), "Time", (row) => finding?.section === "startup" && startup.source[row] === finding.source);
 }
 
+function stakeOf({ saving_share: share, bytes_per_step, job, section }) {
+  if (share) return [formatShare(share), `of ${job === null ? "the step" : "training"} can be saved`];
+  if (bytes_per_step) return [formatBytes(bytes_per_step), "more each step"];
+  if (section === "startup") return [formatUs(report.jobs[job].startup_us), "of start-up"];
+  return ["Hint", "the saving is unknown"];
+}
+
 function findingCard(finding, number) {
-  const { kind, section, trace, job, saving_share: share } = finding, hasTrace = trace in report.details;
+  const { kind, section, trace, job } = finding, hasTrace = trace in report.details;
   const evidence = { ...WHOLE_STEP, finding: number, search: "", critical: 0, at: section === "step" && !hasTrace ? "traces" : section };
   if (hasTrace) evidence.trace = trace;
   if (job !== null) evidence.job = job;
   const hasStages = (point) => point.trace in report.details && report.groups[point.group].stages.name.length;
   const withStages = kind === "input_bound" && [...(hasTrace ? [pointOf(trace)] : []), ...report.points].find(hasStages);
-  const whole = job === null ? "of the step" : "of training";
-  const [figure, caption] = share ? [formatShare(share), `${whole} to save`] : share === null ? ["?", "saving unknown"] : ["!", "saves no step time"];
+  const [figure, caption] = stakeOf(finding);
   return element("article", { class: "finding" },
-    element("div", { class: share ? "saving" : "saving none" }, element("div", { class: "figure" }, figure), element("div", { class: "note" }, caption)),
+    element("div", { class: finding.saving_share ? "saving" : "saving none" }, element("div", { class: "figure" }, figure), element("div", { class: "note" }, caption)),
     element("div", {},
       element("div", { class: "bar" },
         element("h3", {}, findingTitle(finding)),

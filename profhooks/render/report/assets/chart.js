@@ -1,6 +1,6 @@
 // What the charts over training share: steps along the foot, a figure up the side, and one tab stop.
 
-const CHART_MARGIN = { left: 66, right: 12, top: 10, bottom: 22 };
+const CHART_MARGIN = { left: 72, right: 12, top: 10, bottom: 22 };
 
 class Chart {
   // `footPx` is room between the plot and the step numbers.
@@ -38,7 +38,7 @@ class Chart {
     this.add("polyline", { points: points.map(({ x, y }) => `${x},${y}`).join(" "), fill: "none", stroke: `var(${colour})`, "stroke-width": 1.5 });
   }
 
-  // A stop is {x, y, lines}, with `choose` if it can be chosen. The pointer and the arrow keys both move among them.
+  // A stop is {x, y, lines}, with `choose` if it can be chosen, and `pullPx` if the pointer should prefer it to its neighbours.
   explore(stops, start = 0) {
     let at = Math.max(0, start);
     const visit = (index) => {
@@ -54,7 +54,7 @@ class Chart {
     };
     const onmousemove = (event) => {
       const box = this.svg.getBoundingClientRect();
-      const distances = stops.map(({ x, y }) => Math.abs(box.left + x - event.clientX) + Math.abs(box.top + y - event.clientY) / 30);
+      const distances = stops.map(({ x, y, pullPx = 0 }) => Math.abs(box.left + x - event.clientX) + Math.abs(box.top + y - event.clientY) / 100 - pullPx);
       visit(distances.indexOf(Math.min(...distances)));
     };
     const onkeydown = (event) => {

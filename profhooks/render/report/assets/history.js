@@ -6,7 +6,7 @@ const PAUSES = [
   { key: "evaluation_us", name: "evaluation", colour: "--s3" },
   { key: "profiler_us", name: "profiling", colour: "--c5", isUnmarked: true },
 ];
-const MARK_ROW_PX = 15;
+const MARK_ROW_PX = 15, MARK_PX = 4;
 const CEILING_IN_USUAL_STEPS = 3; // One long pause must not flatten every other step.
 
 function describeSteps(history, at) {
@@ -48,9 +48,14 @@ function showHistory() {
   marked.forEach(({ key, name, colour }, row) => {
     const top = chart.floor + 9 + row * MARK_ROW_PX;
     chart.sideLabel(name, top + 9);
-    paint(all.filter((at) => history[key][at]).map((at) => box(at, top, top + 10, 4)), colour, `${name} marks`);
+    paint(all.filter((at) => history[key][at]).map((at) => box(at, top, top + 10, MARK_PX)), colour, `${name} marks`);
   });
-  chart.explore(all.map((at) => ({ x: (left(at) + right(at)) / 2, y: chart.y(mean_us[at]), lines: describeSteps(history, at) })));
+  chart.explore(all.map((at) => ({
+    x: (left(at) + right(at)) / 2,
+    y: chart.y(mean_us[at]),
+    lines: describeSteps(history, at),
+    pullPx: marked.some(({ key }) => history[key][at]) ? MARK_PX : 0,
+  })));
 
   byId("history-legend").replaceChildren(legendItem("--c0", "the step and what comes before it"), ...pauses.map(({ colour, name }) => legendItem(colour, name)));
   const longestUs = Math.max(...history.longest_us), longest = history.longest_us.indexOf(longestUs), most = Math.max(...steps);

@@ -32,10 +32,11 @@ function showTraces() {
 }
 
 function showLevels() {
-  const steps = report.levels.flatMap((series) => series.steps), highest = Math.max(...report.levels.flatMap((series) => series.bytes));
+  const lowest = report.levels.map(({ bytes }) => Math.min(...bytes)), steps = report.levels.flatMap((series) => series.steps);
+  const highest = Math.max(...report.levels.map(({ bytes }, number) => Math.max(...bytes) - lowest[number]));
   const chart = new Chart(byId("levels-chart"), "Memory between steps", { first: Math.min(...steps), last: Math.max(...steps), highest, isBytes: true });
-  const stops = report.levels.map(({ label, steps, bytes }) => steps.map((step, at) =>
-    ({ x: chart.x(step), y: chart.y(bytes[at]), lines: [`Step ${formatWhole(step)}: ${formatBytes(bytes[at])}`, label] })));
+  const stops = report.levels.map(({ label, steps, bytes }, number) => steps.map((step, at) =>
+    ({ x: chart.x(step), y: chart.y(bytes[at] - lowest[number]), lines: [`Step ${formatWhole(step)}: ${formatBytes(bytes[at])}`, label] })));
   stops.forEach((points, number) => chart.line(points, seriesColour(number)));
   chart.explore(stops.flat());
   byId("levels-legend").replaceChildren(...report.levels.map(({ label, bytes }, number) =>
