@@ -7,7 +7,7 @@ from typing import Iterable, NamedTuple, Sequence
 
 from profhooks.analysis import names
 from profhooks.analysis.layers import Place, folded_name, is_costly, pattern_of, place_of, place_within
-from profhooks.analysis.memory.peaks import allocator_peaks, holders, main_peak
+from profhooks.analysis.memory.peaks import allocator_peaks, holders, main_peak, peak_event
 from profhooks.analysis.memory.replay import replays
 from profhooks.analysis.structure import callers_of, phase_in
 from profhooks.analysis.time.ops import OpTime
@@ -86,7 +86,7 @@ def _held_at_peak(trace: Trace) -> dict[str, int] | None:
     if peak is None or peak.step_peak_bytes is None:
         return None
     replay = replays(trace)[peaks.index(peak)]
-    return dict(holders(trace, replay, replay.peak_index, trace.table.count))
+    return dict(holders(trace, replay, peak_event(replay, peak), trace.table.count))
 
 
 def _one_level_down(shares: list[_Share]) -> list[_Share]:

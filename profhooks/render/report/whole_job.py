@@ -9,6 +9,7 @@ from profhooks.analysis.input.stages import typical_pipeline
 from profhooks.analysis.job.account import Account, job_label
 from profhooks.analysis.job.history import StepsTime
 from profhooks.analysis.memory.levels import Levels
+from profhooks.analysis.names import NO_SCOPE
 from profhooks.analysis.overview import Overview
 from profhooks.render.json_output.summary import spread_json, typical_time_json
 from profhooks.render.report.columns import columns, evenly_spaced
@@ -64,6 +65,7 @@ def group_data(group: Group, overview: Overview) -> dict[str, Any]:
             row.layer.source,
         )
         for row in group.by_layer[:_MOST_TABLE_ROWS]
+        if len(group.by_layer) > 1 or row.time.name != NO_SCOPE
     )
     types = {line.name: line.type for line in overview.traces[group.typical].by_source}
     lines = ((line.name, line.median_us, types.get(line.name, "")) for line in group.by_source[:_MOST_TABLE_ROWS])

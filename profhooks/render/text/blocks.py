@@ -100,11 +100,13 @@ def _table_html(table: Table) -> str:
     def row_html(tag: str, cells: Iterable[str]) -> str:
         sides = ("right" if header.startswith(">") else "left" for header in table.headers)
         inner = "".join(
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>' for side, cell in zip(sides, cells)
+            f'<{tag} style="text-align:{side}" data-title="{html.escape(header.lstrip(">"))}">'
+            f"{html.escape(cell)}</{tag}>"
+            for header, side, cell in zip(table.headers, sides, cells)
         )
         return f"<tr>{inner}</tr>"
 
     head = row_html("th", (header.lstrip(">") for header in table.headers))
     body = "".join(row_html("td", row) for row in table.rows)
     more = f"<p>... and {table.hidden_rows:,} more</p>" if table.hidden_rows > 0 else ""
-    return f'<div class="scroll"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>{more}'
+    return f'<div class="scroll"><table class="data"><thead>{head}</thead><tbody>{body}</tbody></table></div>{more}'

@@ -9,6 +9,8 @@ import synthetic
 from pages import column, expect, point_at, step
 from synthetic import op
 
+import profhooks
+
 
 def test_clicking_memory_lists_what_is_alive(page):
     assert column(page, "tensors", 1) == ["net/deep/second", "net/first"]
@@ -56,6 +58,15 @@ def test_the_peaks_dot_lists_the_peak(visit, report, is_real):
     click_the_red_dot(page)
     assert page.inner_text("#tensors-title") == f"Alive at the peak: 3.0 {'GiB' if is_real else 'MiB'}"
     assert column(page, "tensors", 2) == at_peak
+
+
+def test_both_layer_tables_describe_the_peak_that_the_allocator_reported():
+    trace = profhooks.load(support.real_traces() / "matmul_four_gpus_layout_b.json")[0]
+    (by_time,), (by_memory,) = (
+        profhooks.analyze_time(trace).by_layer,
+        profhooks.analyze_memory(trace).allocators[0].by_layer,
+    )
+    assert by_time.held_bytes == by_memory.bytes == 2**30
 
 
 def test_the_largest_tensor_of_the_step_need_not_be_alive_at_the_peak(visit, report):

@@ -88,8 +88,9 @@ def test_sorting_and_zoom_survive_a_change_of_step_or_size(page):
     page.click("#zoom-in")
     page.click('#flame [aria-label^="net:"]')
     show_trace(page, 0)
+    wide = page.get_attribute("#time-history svg", "width")
     page.set_viewport_size({"width": 900, "height": 800})
-    expect(page.locator("#time-history svg")).not_to_have_attribute("width", "591")
+    expect(page.locator("#time-history svg")).not_to_have_attribute("width", wide)
     assert column(page, "ops", 1) == [HOSTILE, "net/first", "next", "net/deep/second"]
     assert page.inner_text("#window").startswith("Showing 2.50 ms to 7.5")
     assert page.locator("#flame button").first.text_content() == "net  6.01 ms"

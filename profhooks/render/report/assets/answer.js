@@ -16,7 +16,8 @@ function showAccount() {
   fill(host, { "aria-label": sentence }, []).hidden = !job.loop_us;
   host.replaceChildren(...job.kinds.map(({ kind, name, share, total_us }) => {
     const label = `${name} ${formatShare(share)}`, style = `flex:${total_us} 0 0;background:var(${kindColour(kind)})`;
-    return element("span", { style, "data-kind": kind, ...hoverListeners([label, formatUs(total_us)]) }, share * host.clientWidth > 9.5 * label.length + 20 && label);
+    const fitting = [label, formatShare(share)].find((text) => share * host.clientWidth > 9.5 * text.length + 24);
+    return element("span", { style, ...hoverListeners([label, formatUs(total_us)]) }, fitting);
   }));
   byId("account-legend").replaceChildren(...job.kinds.map(({ kind, name, share, total_us }) =>
     legendItem(kindColour(kind), element("span", {}, element("b", {}, `${name} ${formatShare(share)}`), ` ${formatUs(total_us)}`))));

@@ -9,7 +9,7 @@ const opColumn = (detail, name) => ({ title: "Op", value: name, cell: (row) => t
 
 function showBreakdowns(detail) {
   const group = report.groups[pointOf(view.trace).group], { layers, lines, stages } = group;
-  const note = `${group.label}: ${group.traces > 1 ? `medians of ${group.traces} traces` : "one trace"}`;
+  const note = `${group.traces > 1 ? `Medians of ${group.traces} traces` : "One trace"}${report.groups.length > 1 ? ` of ${group.label}` : ""}`;
   byId("layers-note").textContent = `${note}. Shares are of the ops’ summed time.${group.is_cut ? " Only the largest rows are here." : ""}`;
   byId("layers").hidden = !layers.name.length;
   layersTable.show([

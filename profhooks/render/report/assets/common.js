@@ -37,6 +37,7 @@ function countUpTo(values, limit) {
   return low;
 }
 
+const breakableAtSlashes = (text) => text.split(/(?<=\/)/).flatMap((part, at) => [at > 0 && element("wbr"), part]);
 const legendItem = (colour, label) => element("span", {}, element("i", { style: `background:var(${colour})` }), label);
 
 function showTooltip(lines, x, y) {

@@ -90,8 +90,11 @@ function paintMemory(pen, timeline) {
   pen.fillStyle = ink;
   pen.fillText(fitText(pen, `Memory  ·  ${allocator.label}  ·  peak ${formatBytes(allocator.peak_bytes)}`, width - 2, true), 2, timeline.memoryTop - 4);
   if (view.moment !== null) pen.fillRect(timeline.xOf(view.moment), AXIS_PX, 1.5, bottom);
+  // The allocator may have reported a peak above the records' curve.
+  const peakY = timeline.yOf(allocator.peak_bytes);
   pen.fillStyle = red;
+  pen.fillRect(timeline.xOf(allocator.peak_us) - 0.5, peakY, 1, timeline.yOf(timeline.levelAt(allocator.peak_event)) - peakY);
   pen.beginPath();
-  pen.arc(timeline.xOf(allocator.peak_us), timeline.yOf(allocator.peak_bytes), 4, 0, 2 * Math.PI);
+  pen.arc(timeline.xOf(allocator.peak_us), peakY, 4, 0, 2 * Math.PI);
   pen.fill();
 }

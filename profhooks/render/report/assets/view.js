@@ -54,7 +54,7 @@ function viewLink(changes, text, extra = () => ({})) {
     await changeView({ ...changes, ...extra() });
     goToSection();
   };
-  return element("a", { href: addressOf({ ...view, ...changes }), onclick }, text);
+  return element("a", { href: addressOf({ ...view, ...changes }), onclick }, ...breakableAtSlashes(text));
 }
 
 function goToSection() {
