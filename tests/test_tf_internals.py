@@ -9,6 +9,7 @@ import tensorflow as tf2
 import tensorflow.compat.v1 as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorflow.core.protobuf import config_pb2
 
 from profhooks import tf_internals
 
@@ -166,3 +167,93 @@ def test_a_functions_use_of_weights():
     assert use(lambda: weights.assign_add(total)) == (True, True)
     assert use(lambda x, a, b, c: a.assign_add(c), x, total, total, weights) == (True, False)
     assert use(lambda x, a, b, c: c.assign_add(a), x, total, total, weights) == (True, True)
+
+
+@pytest.mark.parametrize("level, save", [(3, True), (2, True), (3, False)])
+def test_starting_the_profiler(tmp_path, level, save):
+    support.needs_tensorflow_2()
+    function = tf2.function(lambda: tf2.sin(tf2.random.uniform([2])), autograph=False)
+    stop = tf_internals.start_profiler(str(tmp_path), level)
+    was_free = tf_internals.is_profiler_free()
+    function()
+    stop(save)
+    assert not was_free and tf_internals.is_profiler_free()
+    # The executor has this event only at level 3.
+    saved = [b"ExecutorPropagateOutputs" in path.read_bytes() for path in tmp_path.rglob("*.xplane.pb")]
+    assert saved == [level == 3] * save
+
+
+def test_others_starts_of_the_profiler_are_seen(tmp_path):
+    support.needs_tensorflow_2()
+    seen = []
+    patch = tf_internals.patch_profiler_starts(lambda start, *given: seen.append(given[1]) or start(*given))
+    try:
+        tf_internals.start_profiler(str(tmp_path / "ours"), 2)(False)
+        with tf2.profiler.experimental.Profile(str(tmp_path / "theirs")):
+            pass
+    finally:
+        patch.undo()
+    assert seen == [str(tmp_path / "theirs")]
+
+
+def test_all_that_needs_the_profiler_is_announced(graph, tmp_path):
+    value, seen = tf.constant(1), []
+    with tf.Session() as session:
+        options = config_pb2.CallableOptions(fetch=[value.name])
+        call = session._make_callable_from_options(options)
+        patches = tf_internals.patch_profiler_users(lambda: seen.append(doing))
+        try:
+            for doing in (tf.RunOptions.NO_TRACE, tf.RunOptions.SOFTWARE_TRACE, tf.RunOptions.FULL_TRACE):
+                session.run(value, options=tf.RunOptions(trace_level=doing))
+            for doing in ("plain call", "traced call"):
+                call(run_metadata=tf.RunMetadata() if doing == "traced call" else None)
+            doing = "start"
+            if support.tensorflow_version() < (2, 0):
+                from tensorflow.python.eager import profiler
+
+                profiler.start()
+                profiler.stop()
+            else:
+                with tf2.profiler.experimental.Profile(str(tmp_path)):
+                    pass
+        finally:
+            for patch in patches:
+                patch.undo()
+    assert seen == [tf.RunOptions.FULL_TRACE, "traced call", "start"]
+
+
+def test_a_functions_callees_and_variables():
+    support.needs_tensorflow_2()
+    weights, total = tf2.Variable(tf2.ones([2, 3], tf2.float64)), tf2.Variable(0.0, trainable=False)
+    inner = tf2.function(lambda x: tf2.sin(x), autograph=False)
+    concrete = tf2.function(lambda x: inner(x + total) * tf2.cast(weights, x.dtype)).get_concrete_function(tf2.ones([]))
+    (name,) = [op.get_attr("f").name for op in concrete.graph.get_operations() if op.type == "PartitionedCall"]
+    callee = tf_internals.function_graph(concrete.graph, name)
+    assert "Sin" in {op.type for op in callee.get_operations()}
+    assert tf_internals.graph_of_function(concrete.graph, name) is callee
+    assert tf_internals.graph_of_function(concrete.graph, "unknown") is None
+    assert tf_internals.weight_inputs(concrete) == {2}  # After `x` and `total`.
+    held = tf_internals.variable_behind(weights.handle)
+    assert (tf2.TensorShape(held.shape), tf2.as_dtype(held.dtype)) == ([2, 3], tf2.float64)
+    assert tf_internals.variable_behind(tf2.lookup.experimental.MutableHashTable("int64", "int64", 0).resource_handle) is None
+
+
+def test_making_a_keras_layer():
+    support.needs_tensorflow_2()
+    seen = []
+    patch = tf_internals.patch_layer_making(
+        tf2.keras.layers.Layer, lambda make, *given, **named: seen.append(given[0]) or make(*given, **named)
+    )
+    try:
+        layer = tf2.keras.layers.Dense(2, name="head")
+    finally:
+        patch.undo()
+    assert seen == [layer] and layer.name == "head"
+
+
+def test_the_callbacks_that_keras_is_calling():
+    support.needs_tensorflow_2()
+    seen = []
+    callback = tf2.keras.callbacks.LambdaCallback(on_train_begin=lambda _: seen.extend(tf_internals.calling_callbacks()))
+    tf2.keras.callbacks.CallbackList([callback]).on_train_begin()
+    assert seen == [callback] and tf_internals.calling_callbacks() == []

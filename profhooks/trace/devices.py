@@ -32,12 +32,14 @@ def match_gpus(launched: dict[tuple[str, int], set[str]], placed: dict[str, set[
         placed: By TensorFlow's name for a GPU, the ops that it placed there.
     """
     pairs = [(gpu, device) for gpu in launched for device in placed if gpu[0] in ("", split_device(device)[0])]
+    at_work = [(gpu, device) for gpu, device in pairs if launched[gpu]] or pairs  # Others may only have copied.
     evidence = {
-        (gpu, device): (len(launched[gpu] & placed[device]), gpu[1] == split_device(device)[2]) for gpu, device in pairs
+        (gpu, device): (len(launched[gpu] & placed[device]), at_work == [(gpu, device)], gpu[1] == split_device(device)[2])
+        for gpu, device in pairs
     }
     devices: dict[tuple[str, int], str] = {}
     for gpu, device in sorted(pairs, key=evidence.__getitem__, reverse=True):
-        if gpu not in devices and device not in devices.values() and (any(evidence[gpu, device]) or len(pairs) == 1):
+        if gpu not in devices and device not in devices.values() and any(evidence[gpu, device]):
             devices[gpu] = device
     for task, number in [gpu for gpu in launched if gpu not in devices]:
         taken = {index for owner, _, index in map(split_device, devices.values()) if task in ("", owner)}

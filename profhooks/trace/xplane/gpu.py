@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Iterable, Iterator
 
 from profhooks.trace import labels
-from profhooks.trace.devices import LOCAL_TASK, split_device
+from profhooks.trace.devices import LOCAL_TASK, match_gpus, split_device
 from profhooks.trace.entries import Entry
 from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP, OTHER, UNKNOWN_TYPE
 from profhooks.trace.xplane.events import Contents, Event
@@ -161,26 +161,13 @@ def _name_by_namesakes(kernels: list[tuple[Event, Entry]]) -> None:
 
 
 def _devices(planes: set[str], kernels: list[Entry], allocated_on: list[tuple[str, int]]) -> dict[str, str]:
-    """TensorFlow's name for each plane's GPU. Under `visible_device_list` it numbers them unlike the driver.
-
-    Allocators have TensorFlow's numbers, so an op that both allocates and launches ties the two together.
-    """
-    numbers_of, planes_of = defaultdict(set), defaultdict(set)
-    for name, number in allocated_on:
-        numbers_of[name].add(number)
+    """TensorFlow's name for each plane's GPU. Allocators show where it placed ops."""
+    gpus = {plane: (LOCAL_TASK, split_device(plane)[2]) for plane in sorted(planes)}
+    launched: dict[tuple[str, int], set[str]] = {gpu: set() for gpu in gpus.values()}
     for kernel in kernels:
-        planes_of[kernel.name].add(kernel.device)
-    ties = [(planes_of[name], numbers) for name, numbers in numbers_of.items()]
-    # With one GPU at work, no op needs to say so.
-    ties.append(({kernel.device for kernel in kernels} or planes, {number for _, number in allocated_on}))
-    votes = Counter((min(used), min(numbers)) for used, numbers in ties if len(used) == len(numbers) == 1)
-    chosen: dict[str, int] = {}
-    for (plane, number), _ in votes.most_common():
-        if plane not in chosen and number not in chosen.values():
-            chosen[plane] = number
-    own_numbers = {plane: split_device(plane)[2] for plane in sorted(planes) if plane not in chosen}
-    for plane, number in own_numbers.items():
-        if number in chosen.values():
-            number = 1 + max(*chosen.values(), *own_numbers.values())
-        chosen[plane] = number
-    return {plane: _gpu(number) for plane, number in chosen.items()}
+        launched[gpus[kernel.device]].add(kernel.name)
+    placed = defaultdict(set)
+    for name, number in allocated_on:
+        placed[_gpu(number)].add(name)
+    devices = match_gpus(launched, placed)
+    return {plane: devices[gpu] for plane, gpu in gpus.items()}
