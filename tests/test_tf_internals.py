@@ -235,7 +235,10 @@ def test_a_functions_callees_and_variables():
     assert tf_internals.weight_inputs(concrete) == {2}  # After `x` and `total`.
     held = tf_internals.variable_behind(weights.handle)
     assert (tf2.TensorShape(held.shape), tf2.as_dtype(held.dtype)) == ([2, 3], tf2.float64)
-    assert tf_internals.variable_behind(tf2.lookup.experimental.MutableHashTable("int64", "int64", 0).resource_handle) is None
+    assert (
+        tf_internals.variable_behind(tf2.lookup.experimental.MutableHashTable("int64", "int64", 0).resource_handle)
+        is None
+    )
 
 
 def test_making_a_keras_layer():
@@ -254,6 +257,8 @@ def test_making_a_keras_layer():
 def test_the_callbacks_that_keras_is_calling():
     support.needs_tensorflow_2()
     seen = []
-    callback = tf2.keras.callbacks.LambdaCallback(on_train_begin=lambda _: seen.extend(tf_internals.calling_callbacks()))
+    callback = tf2.keras.callbacks.LambdaCallback(
+        on_train_begin=lambda _: seen.extend(tf_internals.calling_callbacks())
+    )
     tf2.keras.callbacks.CallbackList([callback]).on_train_begin()
     assert seen == [callback] and tf_internals.calling_callbacks() == []

@@ -34,7 +34,11 @@ def match_gpus(launched: dict[tuple[str, int], set[str]], placed: dict[str, set[
     pairs = [(gpu, device) for gpu in launched for device in placed if gpu[0] in ("", split_device(device)[0])]
     at_work = [(gpu, device) for gpu, device in pairs if launched[gpu]] or pairs  # Others may only have copied.
     evidence = {
-        (gpu, device): (len(launched[gpu] & placed[device]), at_work == [(gpu, device)], gpu[1] == split_device(device)[2])
+        (gpu, device): (
+            len(launched[gpu] & placed[device]),
+            at_work == [(gpu, device)],
+            gpu[1] == split_device(device)[2],
+        )
         for gpu, device in pairs
     }
     devices: dict[tuple[str, int], str] = {}

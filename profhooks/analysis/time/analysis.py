@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from profhooks.analysis import names
 from profhooks.analysis.layers import scopes_within
-from profhooks.analysis.time.breakdown import LayerTime, SourceTime, by_layer, by_source, is_within, working_ops
+from profhooks.analysis.time.breakdown import LayerTime, SourceTime, by_layer, by_source, is_within
 from profhooks.analysis.time.critical_path import CriticalPath, critical_path
 from profhooks.analysis.time.flops import has_flops, lacks_formula
 from profhooks.analysis.time.intervals import covered_us
@@ -91,7 +91,7 @@ def measure_time(trace: Trace, within: str | None = None) -> StepTime:
     flops, flops_left_out = (None, ()) if table.is_cut else _flops(ops)
     if within:
         ops = tuple(op for op in ops if is_within(trace, op, within))
-    working = working_ops(trace, ops)
+    working = [op for op in ops if op.total_us is not None]
     timed = [(op, op.total_us) for op in ops if op.total_us is not None]
     by_type: dict[str, int] = defaultdict(int)
     by_phase: dict[str, int] = defaultdict(int)

@@ -14,7 +14,6 @@ from profhooks.analysis.time.ops import OpTime
 from profhooks.trace.trace import Trace
 
 OWN_OPS = "(its own ops)"
-_CALL_TYPES = ("PartitionedCall", "While", "If", "Case")
 
 
 class LayerTime(NamedTuple):
@@ -50,18 +49,6 @@ class _Share(NamedTuple):
 
 def is_within(trace: Trace, op: OpTime, scope: str) -> bool:
     return op.name == scope or op.name.startswith(scope + "/") or _place(trace, op.name, op.phase, scope) is not None
-
-
-def working_ops(trace: Trace, ops: Sequence[OpTime]) -> list[OpTime]:
-    """Without ops of unknown time, and calls whose time is that of the ops inside them."""
-    graph = trace.graph_info
-    calls = {op.name for op in ops if op.type.endswith(_CALL_TYPES)}
-    if calls and graph and graph.functions:
-        scopes = names.totals_by_scope((node, 0) for op in ops for node in graph.nodes_run_as(op.name))
-        calls = {name for name in calls if any(node in scopes for node in graph.nodes_run_as(name))}
-    else:
-        calls = set()
-    return [op for op in ops if op.total_us is not None and op.name not in calls]
 
 
 def by_layer(trace: Trace, ops: Sequence[OpTime], within: str | None) -> tuple[LayerTime, ...]:

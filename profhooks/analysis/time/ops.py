@@ -34,7 +34,7 @@ def op_times(trace: Trace) -> tuple[OpTime, ...]:
     ops = []
     for (name, device), indexes in grouped.items():
         first = rows[indexes[0]]
-        total_us: int | None = sum([rows[index].duration_us for index in indexes])
+        total_us: int | None = sum([work.open_calls.get(index, rows[index].duration_us) for index in indexes])
         dispatch_us = flops = None
         if device in work.gpu_devices and first.kind == OP:
             dispatch_us = total_us

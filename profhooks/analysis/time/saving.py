@@ -5,14 +5,9 @@ from __future__ import annotations
 from typing import AbstractSet
 
 from profhooks.analysis.time.intervals import alone_us
-from profhooks.analysis.time.work import with_backlog, work_of
+from profhooks.analysis.time.work import with_backlog, without_open_calls, work_of
 from profhooks.trace.rows import OP
 from profhooks.trace.trace import Trace
-
-# Their rows span those of the ops that they run.
-_CALL_TYPES = frozenset(
-    {"PartitionedCall", "StatefulPartitionedCall", "While", "StatelessWhile", "If", "StatelessIf", "Case"}
-)
 
 
 def saving_us(trace: Trace, ops: AbstractSet[str]) -> int:
@@ -21,7 +16,7 @@ def saving_us(trace: Trace, ops: AbstractSet[str]) -> int:
     own = [row for row in work.computing if row.name in ops]
     if not own:
         return 0
-    others = [row for row in work.computing if row.name not in ops and row.type not in _CALL_TYPES]
+    others = [row for row in without_open_calls(work.computing, trace) if row.name not in ops]
     saved_us = alone_us(own, with_backlog(others + work.inputs, work))
     # A GPU runs its kernels in turn, so one that is ready sooner need not start sooner.
     return saved_us if work.gpu_devices else max(saved_us, _gain_along_edges_us(trace, ops))

@@ -13,7 +13,7 @@ from profhooks.analysis.time.dense_tables import DenseTable, dense_table
 from profhooks.analysis.time.flops import has_flops
 from profhooks.analysis.time.intervals import alone_us, covered_us, pauses_us
 from profhooks.analysis.time.saving import saving_us
-from profhooks.analysis.time.work import Work, with_backlog, work_of
+from profhooks.analysis.time.work import Work, with_backlog, without_open_calls, work_of
 from profhooks.trace.devices import split_device
 from profhooks.trace.input_pipeline import InputPipeline
 from profhooks.trace.rows import CLUSTER_TYPES, COPY, KERNEL, OP, XLA_DISPATCH_TYPE, XLA_LOOP_TYPE, Row
@@ -73,6 +73,7 @@ def _symptoms(trace: Trace) -> Symptoms:
     table, work = trace.table, work_of(trace)
     gpus = work.gpu_devices
     timed = work.computing if work.kernels_known else [row for row in work.computing if row.device not in gpus]
+    timed = without_open_calls(timed, trace)
     busy = with_backlog(work.computing, work)
     # A copy between tasks is timed from its request, so it may be waiting for the input too.
     transfer_wait_us = alone_us(work.copies, busy + work.inputs)

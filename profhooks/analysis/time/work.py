@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from profhooks.analysis import names
+from profhooks.trace.calls import open_calls
 from profhooks.trace.devices import is_gpu
 from profhooks.trace.rows import BACKLOG_TYPE, COPY, KERNEL, OP, Row
 from profhooks.trace.table import Table
@@ -27,6 +28,7 @@ class Work(NamedTuple):
     gpu_devices: frozenset[str]
     ran_on_gpu: bool
     kernels_known: bool  # False if ops ran on a GPU that the trace did not watch.
+    open_calls: dict[int, int]  # By row index, for a call that spans the rows of its ops: its time to start them.
 
 
 def work_of(trace: Trace) -> Work:
@@ -35,6 +37,11 @@ def work_of(trace: Trace) -> Work:
 
 def with_backlog(rows: list[Row], work: Work) -> list[Row]:
     return sorted(rows + work.backlog, key=lambda row: row.start_us) if work.backlog else rows
+
+
+def without_open_calls(rows: list[Row], trace: Trace) -> list[Row]:
+    calls = {trace.table.columns.key[index] for index in work_of(trace).open_calls}
+    return [row for row in rows if row.key not in calls] if calls else rows
 
 
 def _work(trace: Trace) -> Work:
@@ -67,8 +74,20 @@ def _work(trace: Trace) -> Work:
         elif row.kind == COPY:
             copies.append(row)
     backlog = [rows[index] for index in table.rows_of_type(BACKLOG_TYPE)]
+    calls = open_calls(table, sees_into_all=trace.xplane is not None)
     return Work(
-        durations_us, ends_us, dispatch_of, computing, inputs, kernels, copies, backlog, gpus, ran_on_gpu, kernels_known
+        durations_us,
+        ends_us,
+        dispatch_of,
+        computing,
+        inputs,
+        kernels,
+        copies,
+        backlog,
+        gpus,
+        ran_on_gpu,
+        kernels_known,
+        calls,
     )
 
 
