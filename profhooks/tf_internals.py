@@ -299,7 +299,7 @@ def accept_tensor_logs(callback: Any) -> None:
 
 
 def patch_layer_making(layer_class: type, around: Callable[..., Any]) -> Patch:
-    """`Layer.__init__` calls this once. Keras reads the signature of `__init__` itself, so that is left alone."""
+    """`Layer.__init__` calls this. Keras reads the signature of `__init__` itself, so that is left alone."""
     return Patch(
         layer_class, "_init_set_name" if hasattr(layer_class, "_init_set_name") else "_initialize_tracker", around
     )

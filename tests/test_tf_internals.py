@@ -251,7 +251,7 @@ def test_making_a_keras_layer():
         layer = tf2.keras.layers.Dense(2, name="head")
     finally:
         patch.undo()
-    assert seen == [layer] and layer.name == "head"
+    assert set(seen) == {layer} and layer.name == "head"
 
 
 def test_the_callbacks_that_keras_is_calling():

@@ -59,7 +59,7 @@ class Group:
     by_layer: tuple[TypicalLayer, ...] = field(repr=False)
     in_slowest_layer: tuple[TypicalLayer, ...] = field(repr=False)
     op_time_us: float  # The median of the summed op time. No median in the tables is larger.
-    layer_time_us: float  # The same without calls, whose ops count themselves.
+    layer_time_us: float  # The same over the rows of layers.
     members: tuple[int, ...] = field(repr=False)  # Indexes among the traces.
     typical: int = field(repr=False)  # The member of median length.
     occasional_fetches: tuple[str, ...] = ()
