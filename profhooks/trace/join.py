@@ -131,6 +131,8 @@ class _Join:
         return node
 
     def _operand(self, edge: str) -> str:
+        if edge in self._row_of:
+            return self._row_of[edge]
         while _node_name(edge) not in self._row_of:
             node = self._nodes[_node_name(edge)]
             if node.op not in ("Identity", "IdentityN"):
@@ -144,6 +146,8 @@ class _Join:
 
     def _made_by(self, edge: str) -> tuple[str, ...]:
         """The edges from rows that stand behind an edge. Chains of dropped nodes are too long for recursion."""
+        if edge in self._row_of:  # As most are.
+            return (self._row_of[edge],)
         found, pending, started = self._found, [edge], set()
         while pending:
             last = pending[-1]
