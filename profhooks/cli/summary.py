@@ -8,7 +8,6 @@ import sys
 from profhooks.analysis.overview import overview_of
 from profhooks.checks import InputError
 from profhooks.cli import common
-from profhooks.render.csv_output import time_csv
 from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.summary import summary_json
 from profhooks.render.text import time_view
@@ -32,6 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(as_json(summary_json(overview)))
     elif arguments.csv:
+        from profhooks.render.csv_output import time_csv  # It brings in all of memory's analysis.
+
         sys.stdout.write(time_csv(overview.traces, arguments.by or "op"))
     else:
         common.show(time_view.overview_blocks(overview, arguments.top, arguments.by, within))
