@@ -1,6 +1,7 @@
 """The first screen, and the job as a whole."""
 
 import json
+import mmap
 import re
 
 import invented_jobs
@@ -106,7 +107,9 @@ def test_the_page_and_the_commands_agree_on_a_leak_in_python(tmp_path, graph, vi
         kept = ()
 
         def after_run(self, context, values):
-            self.kept += (b"x" * 2**20 + b"y",)
+            block = mmap.mmap(-1, 2**20)  # The heap might reuse what earlier tests freed.
+            block.write(b"x" * 2**20)
+            self.kept += (block,)
 
     folder = tmp_path / "job"
     support.train([Leak(), profhooks.TraceHook(folder, every_n_steps=50), profhooks.MemoryStatsHook(folder, 5)], 200)
