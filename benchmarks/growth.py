@@ -1,6 +1,7 @@
-"""How the time and memory of each sink and command grow with the ops in a trace.
+"""How the time and memory of each sink and command grow with the ops in a trace, and with the traces in a folder.
 
-python benchmarks/growth.py [--ops 1000 10000 100000] [--shape deep] [--rounds 3]
+python benchmarks/growth.py [--ops 1000 10000 100000] [--shape deep] [--rounds 3] [--released CHECKOUT]
+python benchmarks/growth.py --traces 200 2000 [--recorder StepTracer]
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import contextlib
 import functools
 import io
 import logging
+import os
 import shutil
 import statistics
 import subprocess
@@ -20,15 +22,25 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from jobs import DEPTHS, build, tf
+from jobs import DEPTHS, build, build_function, tf
 from timing import interleave, median, row, timed
 
 import profhooks
 from profhooks.cli.main import main as run_command
+from profhooks.sinks.by_name import STANDARD_NAMES, make_sinks
 from profhooks.trace import graph as graphs
 
 SINKS = ("ChromeTraceSink", "SummarySink", "MemoryPeakSink", "RunMetadataSink", "HtmlReportSink")
 COMMANDS = ("summary", "memory", "chrome", "diff", "report")
+FORMS = ("summary", "summary --json", "summary --csv", "memory", "memory --json", "memory --csv", "diff", "report")
+LONG_JOB_OPS = 300
+# A child's peak starts at its parent's size, so a small process stands between it and this one.
+COST = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, "-m", "profhooks", *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
 
 
 class Sample(NamedTuple):
@@ -110,6 +122,52 @@ def whole_command(sample: Sample, rounds: int) -> None:
     row("time", f"{seconds:.2f} s", "< 1 s", seconds < 1)
 
 
+def cost_of(form: str, saved: str, checkout: Path = Path(__file__).parents[1]) -> tuple[float, ...]:
+    """CPU seconds and peak MiB of a command as a whole process."""
+    extras = {"diff": [saved], "report": ["-o", f"{saved}.html"]}.get(form, [])
+    command = [sys.executable, "-c", COST, *form.split(), saved, *extras]
+    output = subprocess.check_output(command, cwd=checkout, env={**os.environ, "PYTHONPATH": str(checkout.resolve())})
+    return tuple(map(float, output.split()))
+
+
+def against_release(sample: Sample, released: Path, rounds: int) -> None:
+    print(f"Against the release, on {sample.ops:,} ops")
+    for form in ("summary", "diff"):
+        now = functools.partial(cost_of, form, sample.saved)
+        results = interleave({"now": now, "released": functools.partial(now, released)}, rounds)
+        seconds = (median(results, lambda costs, name=name: costs[name][0]) for name in ("released", "now"))
+        row(f"{form}: CPU seconds then, and now", "{:.2f}, {:.2f}".format(*seconds))
+        ratio = median(results, lambda costs: costs["released"][0] / costs["now"][0])
+        row(f"{form}: times faster", f"{ratio:.2f}", ">= 3", ratio >= 3)
+
+
+def record_long_job(recorder: str, count: int, folder: str) -> None:
+    if recorder == "StepTracer":
+        step = build_function(LONG_JOB_OPS)
+        with profhooks.StepTracer(folder, every_n_steps=1, max_traces=count, max_queued_traces=count) as tracer:
+            for _ in range(2 * count):
+                with tracer.step():
+                    step()
+        return
+    job, sinks = build(LONG_JOB_OPS), make_sinks(STANDARD_NAMES, folder)
+    for number in range(count):
+        trace = profhooks.Trace(job.traced_step(), number, job.graph)
+        for sink in sinks:
+            sink(trace)
+    for sink in sinks:
+        getattr(sink, "close", lambda: None)()
+
+
+def long_jobs(recorder: str, counts: list[int], folder: str) -> None:
+    folders = [str(Path(folder, str(count))) for count in counts]
+    for count, saved in zip(counts, folders):
+        record_long_job(recorder, count, saved)
+    print(f"Peak MiB for {' and '.join(str(len(list(Path(each).glob('trace-*.pb')))) for each in folders)} traces")
+    for form in FORMS:
+        few, many = (cost_of(form, saved)[1] for saved in folders)
+        row(form, f"{few:.0f}, {many:.0f}", "< 2 times", many < 2 * few)
+
+
 def report_page(sample: Sample, rounds: int) -> None:
     path, chromium = sample.folder / "report.html", shutil.which("chromium")
     print(f"The report on {sample.ops:,} ops")
@@ -137,10 +195,16 @@ def main() -> None:
     parser.add_argument("--ops", type=int, nargs="+", default=[1000, 10_000, 100_000])
     parser.add_argument("--shape", choices=list(DEPTHS), default="deep")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--released", type=Path, help="a checkout of the release, to time summary and diff against")
+    parser.add_argument("--traces", type=int, nargs=2, help="measure only memory, for folders of this many traces")
+    parser.add_argument("--recorder", choices=["session", "StepTracer"], default="session")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    tf.disable_eager_execution()
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.traces:
+            long_jobs(arguments.recorder, arguments.traces, folder)
+            return
+        tf.disable_eager_execution()
         samples = [record(ops, arguments.shape, Path(folder, str(ops))) for ops in sorted(arguments.ops)]
         print(f"TensorFlow {tf.__version__}; traces of {', '.join(f'{sample.ops:,}' for sample in samples)} ops")
         for name in SINKS:
@@ -149,6 +213,8 @@ def main() -> None:
             growth(f"profhooks {name}", functools.partial(command_work, name), samples, arguments.rounds)
         whole_command(samples[0], arguments.rounds)
         report_page(samples[-1], arguments.rounds)
+        if arguments.released:
+            against_release(samples[-1], arguments.released, arguments.rounds)
 
 
 if __name__ == "__main__":

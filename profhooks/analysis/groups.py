@@ -1,21 +1,22 @@
-"""Sorts traces by train op and worker, and gives each group's medians and spread."""
+"""Each train op's medians and spread."""
 
 from __future__ import annotations
 
-import operator
 import statistics
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
-from typing import Hashable, Iterable, NamedTuple, Sequence
+from dataclasses import dataclass, field
+from typing import Callable, Iterable, NamedTuple, Sequence
 
 import numpy as np
 
-from profhooks.analysis import names
-from profhooks.analysis.models import model_numbers
-from profhooks.analysis.result import run_label
+from profhooks.analysis.input.stages import typical_pipeline
+from profhooks.analysis.medians import Medians, TypicalTime
 from profhooks.analysis.time.analysis import StepTime
 from profhooks.analysis.time.breakdown import LayerTime
-from profhooks.trace.graph import GraphInfo
+from profhooks.analysis.train_ops import TrainOp
+from profhooks.trace.input_pipeline import InputPipeline
+from profhooks.trace.trace import RunInfo, Trace
+
+_INSIDE = "//"  # Between a layer and a part of it. No scope is empty, so no name has it.
 
 
 class Spread(NamedTuple):
@@ -24,13 +25,6 @@ class Spread(NamedTuple):
     upper_quartile: float
     lowest: float
     highest: float
-
-
-class TypicalTime(NamedTuple):
-    name: str
-    median_us: float
-    lowest_us: int
-    highest_us: int
 
 
 class TypicalLayer(NamedTuple):
@@ -62,32 +56,106 @@ class Group:
     layer_time_us: float  # The same over the rows of layers.
     members: tuple[int, ...] = field(repr=False)  # Indexes among the traces.
     typical: int = field(repr=False)  # The member of median length.
-    occasional_fetches: tuple[str, ...] = ()
+    typical_time: StepTime = field(repr=False)
+    input_pipeline: InputPipeline | None = field(repr=False)
+    warnings: tuple[str, ...]
+    occasional_fetches: tuple[str, ...]
 
 
 def spread_of(values: Sequence[float]) -> Spread:
     return Spread(*(float(value) for value in np.percentile(values, [50, 25, 75, 0, 100])))
 
 
-def groups_of(analyses: Sequence[StepTime], graphs: Sequence[GraphInfo | None]) -> tuple[Group, ...]:
-    """The train op that takes the most time comes first, and occasional work last."""
-    members: dict[Hashable, list[int]] = defaultdict(list)
-    for index, analysis in enumerate(analyses):
-        # Traces saved by other tools do not name their fetches, so they are told apart by their update ops.
-        updates = () if analysis.fetches else frozenset(op.name for op in analysis.ops if names.is_update_type(op.type))
-        members[analysis.fetches, updates, analysis.occasional_fetches, analysis.task].append(index)
-    groups = []
-    for indexes in members.values():
-        numbers = model_numbers([graphs[index] for index in indexes], analyses[indexes[0]].fetches)
-        for model in range(max(numbers) + 1):
-            group = _group(analyses, [index for index, number in zip(indexes, numbers) if number == model])
-            groups.append(replace(group, label=f"{group.label} (model {model + 1})") if any(numbers) else group)
-    # A train op's workers stay together, in their order.
-    spent_us: dict[tuple[str, ...], float] = defaultdict(float)
-    for group in groups:
-        untraced_us = max(analyses[index].untraced_total_us or 0 for index in group.members)
-        spent_us[group.fetches] += untraced_us + group.wall_us.median * len(group.members)
-    return tuple(sorted(groups, key=lambda group: (bool(group.occasional_fetches), -spent_us[group.fetches])))
+class GroupTimes(TrainOp):
+    """Keeps the numbers that the medians need, and lets go of each trace's tables."""
+
+    def __init__(self, first: Trace) -> None:
+        super().__init__(first)
+        self._members: list[int] = []
+        self._ops, self._types, self._scopes, self._phases, self._sources = (Medians() for _ in range(5))
+        self._layers = _Layers()
+        self._parts = _Layers()
+        self._op_times_us: list[int] = []
+        self._layer_times_us: list[int] = []
+        self._pipelines: list[InputPipeline | None] = []
+        self._warnings: dict[str, None] = {}
+
+    def add(self, index: int, time: StepTime) -> None:
+        self._members.append(index)
+        self._ops.add((op.name, op.total_us) for op in time.ops)
+        self._types.add(time.by_type)
+        self._scopes.add(time.by_scope)
+        self._phases.add(time.by_phase)
+        self._sources.add((row.name, row.total_us) for row in time.by_source)
+        self._layers.add(_by_name(time.by_layer))
+        self._parts.add(_parts_of(time))
+        self._op_times_us.append(sum(phase.total_us for phase in time.by_phase))
+        self._layer_times_us.append(sum(row.total_us for row in time.by_layer))
+        self._pipelines.append(time.symptoms.input_pipeline)
+        self._warnings.update(dict.fromkeys(time.warnings))
+
+    def group(self, label: str, measure: Callable[[Trace], StepTime]) -> Group:
+        count = len(self.traces)
+        middle = sorted(range(count), key=self.walls_us.__getitem__)[(count - 1) // 2]
+        typical = measure(self.traces[middle])
+        by_layer = self._layers.typical(_by_name(typical.by_layer))
+        slowest = by_layer[0].time.name if by_layer else ""
+        # The speed of untraced steps is that of ordinary ones.
+        ordinary = [] if self.occasional_fetches else [trace.info for trace in self.traces]
+        return Group(
+            label=label,
+            occasional_fetches=self.occasional_fetches,
+            fetches=self.fetches,
+            task=self.task,
+            steps=tuple(trace.step for trace in self.traces),
+            wall_us=spread_of(self.walls_us),
+            untraced_step_us=_median(info.untraced_step_us for info in ordinary),
+            examples_per_sec=_overall_rate(ordinary),
+            ops=self._ops.largest_first(),
+            by_type=self._types.largest_first(),
+            by_scope=self._scopes.largest_first(),
+            by_phase=self._phases.largest_first(),
+            by_source=self._sources.largest_first(),
+            by_layer=by_layer,
+            in_slowest_layer=self._parts.typical(_parts_of(typical), prefix=slowest + _INSIDE),
+            op_time_us=statistics.median(self._op_times_us),
+            layer_time_us=statistics.median(self._layer_times_us),
+            members=tuple(self._members),
+            typical=self._members[middle],
+            typical_time=typical,
+            input_pipeline=typical_pipeline(self._pipelines),
+            warnings=tuple(self._warnings),
+        )
+
+
+class _Layers:
+    def __init__(self) -> None:
+        self._totals, self._forward, self._backward = Medians(), Medians(), Medians()
+        self._latest: dict[str, LayerTime] = {}
+
+    def add(self, rows: dict[str, LayerTime]) -> None:
+        self._totals.add((key, row.total_us) for key, row in rows.items())
+        self._forward.add((key, row.forward_us) for key, row in rows.items())
+        self._backward.add((key, row.backward_us) for key, row in rows.items())
+        self._latest.update(rows)
+
+    def typical(self, of_median_trace: dict[str, LayerTime], prefix: str = "") -> tuple[TypicalLayer, ...]:
+        rows = {**self._latest, **of_median_trace}
+        forward, backward = self._forward.by_name(), self._backward.by_name()
+        return tuple(
+            TypicalLayer(time._replace(name=rows[key].name), forward[key], backward[key], rows[key])
+            for time in self._totals.largest_first()
+            for key in [time.name]
+            if key.startswith(prefix)
+        )
+
+
+def _by_name(rows: Iterable[LayerTime]) -> dict[str, LayerTime]:
+    return {row.name: row for row in rows}
+
+
+def _parts_of(time: StepTime) -> dict[str, LayerTime]:
+    return {row.name + _INSIDE + part.name: part for row in time.by_layer for part in row.parts}
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -95,68 +163,9 @@ def _median(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if known else None
 
 
-def _overall_rate(analyses: Sequence[StepTime]) -> float | None:
+def _overall_rate(infos: Sequence[RunInfo]) -> float | None:
     """Each trace has the rate since the one before. A median would drop the stretches that hold a stall."""
-    laps = [(each.rate_steps, each.examples_per_sec) for each in analyses if each.rate_steps and each.examples_per_sec]
+    laps = [(each.rate_steps, each.examples_per_sec) for each in infos if each.rate_steps and each.examples_per_sec]
     if not laps:
-        return _median(each.examples_per_sec for each in analyses)
+        return _median(each.examples_per_sec for each in infos)
     return sum(steps for steps, _ in laps) / sum(steps / rate for steps, rate in laps)
-
-
-def _group(analyses: Sequence[StepTime], indexes: list[int]) -> Group:
-    own = [analyses[index] for index in indexes]
-    first = own[0]
-    updated = sorted(op.name.partition("/")[0] for op in first.ops if names.is_update_type(op.type))
-    extra = first.occasional_fetches
-    label = run_label(tuple(name for name in first.fetches or dict.fromkeys(updated) if name not in extra), first.task)
-    ordinary = [] if extra else own  # The speed of untraced steps is that of ordinary ones.
-    typical = sorted(indexes, key=lambda index: analyses[index].wall_us)[(len(indexes) - 1) // 2]
-    layers = [analyses[index].by_layer for index in sorted(indexes, key=typical.__eq__)]
-    by_layer = _typical_layers(layers)
-    slowest = by_layer[0].time.name if by_layer else None
-    return Group(
-        label=f"{label} with occasional {run_label(extra, None)}" if extra else label,
-        occasional_fetches=extra,
-        fetches=first.fetches,
-        task=first.task,
-        steps=tuple(analysis.step for analysis in own),
-        wall_us=spread_of([analysis.wall_us for analysis in own]),
-        untraced_step_us=_median(analysis.untraced_step_us for analysis in ordinary),
-        examples_per_sec=_overall_rate(ordinary),
-        ops=_typical([((op.name, op.total_us) for op in analysis.ops) for analysis in own]),
-        by_type=_typical([analysis.by_type for analysis in own]),
-        by_scope=_typical([analysis.by_scope for analysis in own]),
-        by_phase=_typical([analysis.by_phase for analysis in own]),
-        by_source=_typical([((row.name, row.total_us) for row in analysis.by_source) for analysis in own]),
-        by_layer=by_layer,
-        in_slowest_layer=_typical_layers(
-            [[part for row in rows if row.name == slowest for part in row.parts] for rows in layers]
-        ),
-        op_time_us=statistics.median(sum(phase.total_us for phase in analysis.by_phase) for analysis in own),
-        layer_time_us=statistics.median(sum(row.total_us for row in rows) for rows in layers),
-        members=tuple(indexes),
-        typical=typical,
-    )
-
-
-def _typical_layers(per_trace: Sequence[Sequence[LayerTime]]) -> tuple[TypicalLayer, ...]:
-    last = {row.name: row for rows in per_trace for row in rows}
-    totals, forward, backward = (
-        {time.name: time for time in _typical([((row.name, figure(row)) for row in rows) for rows in per_trace])}
-        for figure in map(operator.attrgetter, ("total_us", "forward_us", "backward_us"))
-    )
-    return tuple(
-        TypicalLayer(time, forward[name].median_us, backward[name].median_us, last[name])
-        for name, time in totals.items()
-    )
-
-
-def _typical(per_trace: Sequence[Iterable[tuple[str, int | None]]]) -> tuple[TypicalTime, ...]:
-    """A name that is missing from a trace took no time in it."""
-    columns: dict[str, list[int]] = defaultdict(lambda: [0] * len(per_trace))
-    for position, totals in enumerate(per_trace):
-        for name, total_us in totals:
-            if total_us is not None:
-                columns[name][position] += total_us
-    rows = [TypicalTime(name, statistics.median(us), min(us), max(us)) for name, us in columns.items()]
-    return tuple(sorted(rows, key=lambda row: -row.median_us))

@@ -11,14 +11,24 @@ from profhooks.trace.job_log import JobLog
 from profhooks.trace.trace import Trace
 
 
-def model_numbers(graphs: Sequence[GraphInfo | None], fetches: tuple[str, ...]) -> list[int]:
-    """For the graphs of one train op's traces: which model each is, from 0. One that is unknown counts as the first."""
-    distinct = {id(graph): graph for graph in graphs if graph is not None}
-    if len(distinct) < 2:
-        return [0] * len(graphs)
-    numbers: dict[bytes, int] = {}
-    by_graph = {key: numbers.setdefault(_shape_of(graph, fetches), len(numbers)) for key, graph in distinct.items()}
-    return [by_graph.get(id(graph), 0) for graph in graphs]
+class Models:
+    """Numbers the models of one train op from 0, as their graphs come. One that is unknown counts as the first."""
+
+    def __init__(self, fetches: tuple[str, ...]) -> None:
+        self._fetches = fetches
+        self._by_graph: dict[GraphInfo, int] = {}
+        self._by_shape: dict[bytes, int] = {}
+
+    def number_of(self, graph: GraphInfo | None) -> int:
+        if graph is None:
+            return 0
+        if not self._by_graph:  # Most jobs have one graph, which then need not be read.
+            self._by_graph[graph] = 0
+        if graph not in self._by_graph:
+            shapes = self._by_shape
+            for each in [graph] if shapes else [*self._by_graph, graph]:
+                self._by_graph[each] = shapes.setdefault(_shape_of(each, self._fetches), len(shapes))
+        return self._by_graph[graph]
 
 
 def _shape_of(graph: GraphInfo, fetches: tuple[str, ...]) -> bytes:
@@ -57,6 +67,6 @@ def latest_traces(traces: Sequence[Trace], logs: Sequence[JobLog]) -> list[Trace
                 own.clear()
             own.append(trace)
     for own in by_train_op.values():
-        numbers = model_numbers([trace.graph_info for trace in own], own[0].fetches)
+        numbers = list(map(Models(own[0].fetches).number_of, (trace.graph_info for trace in own)))
         kept.update(id(trace) for trace, number in zip(own, numbers) if number == numbers[-1])
     return [trace for trace in traces if id(trace) in kept]

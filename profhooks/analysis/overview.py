@@ -1,14 +1,15 @@
-"""A folder as a whole: each job's account, each trace's figures, the medians for each train op, and the findings."""
+"""A folder as a whole: each job's account, the medians for each train op, and the findings."""
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Iterable, Sequence
 
 from profhooks.analysis.findings.diagnose import diagnose
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
 from profhooks.analysis.findings.rules import Facts
-from profhooks.analysis.groups import Group, groups_of
+from profhooks.analysis.groups import Group, GroupTimes
 from profhooks.analysis.job.account import Account, account_of
 from profhooks.analysis.job.history import StepsTime, history_of
 from profhooks.analysis.job.matching import jobs_of
@@ -16,6 +17,8 @@ from profhooks.analysis.memory.growth import polled_samples, samples_of
 from profhooks.analysis.memory.levels import Levels, levels_of
 from profhooks.analysis.memory.peaks import AllocatorPeak, allocator_peaks
 from profhooks.analysis.time.analysis import StepTime, measure_time
+from profhooks.analysis.time.symptoms import Symptoms
+from profhooks.analysis.train_ops import TrainOps
 from profhooks.trace.job_log import JobLog
 from profhooks.trace.records import MemoryStats
 from profhooks.trace.trace import Trace
@@ -23,7 +26,7 @@ from profhooks.trace.trace import Trace
 
 @dataclass(frozen=True)
 class Overview:
-    traces: tuple[StepTime, ...]
+    traces: tuple[Symptoms, ...]
     peaks: tuple[list[AllocatorPeak], ...]  # For each trace.
     groups: tuple[Group, ...]
     diagnoses: tuple[Diagnosis, ...]
@@ -37,31 +40,57 @@ class Overview:
         return tuple(found.finding for found in self.diagnoses)
 
 
+class Survey:
+    """Is shown one trace at a time, and keeps little of each."""
+
+    def __init__(
+        self, logs: Sequence[JobLog] = (), memory_stats: Sequence[MemoryStats] = (), within: str | None = None
+    ) -> None:
+        self._logs, self._memory_stats = logs, memory_stats
+        self._measure = functools.partial(measure_time, within=within) if within else measure_time
+        self._train_ops = TrainOps(GroupTimes)
+        self._symptoms: list[Symptoms] = []
+        self._peaks: list[list[AllocatorPeak]] = []
+        self._samples = [sample for record in memory_stats for sample in polled_samples(record)]
+
+    def add(self, trace: Trace) -> StepTime:
+        time = trace.once(self._measure)
+        self._train_ops.add(trace).add(len(self._symptoms), time)
+        self._symptoms.append(time.symptoms)
+        self._peaks.append(allocator_peaks(trace))
+        self._samples += samples_of(trace)
+        return time
+
+    def overview(self) -> Overview:
+        logs, symptoms, samples = self._logs, tuple(self._symptoms), self._samples
+        groups = tuple(times.group(label, self._measure_again) for label, times in self._train_ops.labelled())
+        diagnoses = diagnose(Facts(symptoms, groups, samples, jobs_of(logs, symptoms)))
+        has_levels = self._memory_stats or any(found.view is View.MEMORY for found in diagnoses)
+        return Overview(
+            traces=symptoms,
+            peaks=tuple(self._peaks),
+            groups=groups,
+            diagnoses=diagnoses,
+            jobs=tuple(map(account_of, logs)),
+            job_ids=tuple(log.id for log in logs),
+            histories=tuple(map(history_of, logs)),
+            memory_levels=levels_of(samples) if has_levels else (),
+        )
+
+    def _measure_again(self, trace: Trace) -> StepTime:
+        time = trace.once(self._measure)
+        if len(self._symptoms) > 1:
+            trace.compact()
+        return time
+
+
 def overview_of(
     traces: Iterable[Trace],
     logs: Sequence[JobLog] = (),
     memory_stats: Sequence[MemoryStats] = (),
     within: str | None = None,
 ) -> Overview:
-    times, peaks, graphs = [], [], []
-    samples = [sample for record in memory_stats for sample in polled_samples(record)]
+    survey = Survey(logs, memory_stats, within)
     for trace in traces:
-        times.append(measure_time(trace, within))
-        peaks.append(allocator_peaks(trace))
-        samples += samples_of(trace)
-        graphs.append(trace.graph_info)
-    groups = groups_of(times, graphs)
-    symptoms = [time.symptoms for time in times]
-    facts = Facts(symptoms, groups, samples, jobs_of(logs, symptoms))
-    diagnoses = diagnose(facts)
-    has_levels = memory_stats or any(found.view is View.MEMORY for found in diagnoses)
-    return Overview(
-        traces=tuple(times),
-        peaks=tuple(peaks),
-        groups=groups,
-        diagnoses=diagnoses,
-        jobs=tuple(map(account_of, logs)),
-        job_ids=tuple(log.id for log in logs),
-        histories=tuple(map(history_of, logs)),
-        memory_levels=levels_of(samples) if has_levels else (),
-    )
+        survey.add(trace)
+    return survey.overview()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import Iterator
 
 from profhooks import files
 from profhooks.analysis.findings.finding import Finding
@@ -12,7 +11,7 @@ from profhooks.analysis.job.account import Account
 from profhooks.analysis.overview import overview_of
 from profhooks.analysis.result import Result
 from profhooks.storage.load import load_saved
-from profhooks.trace.trace import Trace
+from profhooks.trace.trace import one_at_a_time
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ def analyze_job(path: files.PathLike) -> tuple[JobAnalysis, ...]:
     traces, logs, memory_stats = load_saved(os.fspath(path))
     if not logs:
         return ()
-    overview = overview_of(_one_at_a_time(traces), logs, memory_stats)
+    overview = overview_of(one_at_a_time(traces), logs, memory_stats)
     # A finding that belongs to no one job goes with the longest.
     main_id = max(logs, key=lambda log: log.loop_us).id
     return tuple(
@@ -39,9 +38,3 @@ def analyze_job(path: files.PathLike) -> tuple[JobAnalysis, ...]:
         )
         for log, account in zip(logs, overview.jobs)
     )
-
-
-def _one_at_a_time(traces: list[Trace]) -> Iterator[Trace]:
-    """Lets go of each, so that a long job fits in memory."""
-    while traces:
-        yield traces.pop(0)

@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterable, Iterator, Sequence
 from profhooks.checks import InputError
 from profhooks.render.text.blocks import Block, as_text
 from profhooks.storage.load import Saved, is_input, load_saved, load_with_progress
-from profhooks.trace.trace import Trace, TraceError
+from profhooks.trace.trace import Trace, TraceError, one_at_a_time
 
 PATH_HELP = "a trace file, an event file, or a folder of them"
 _QUIET_SECS = 0.5
@@ -95,14 +95,11 @@ def read_saved(path: str) -> Saved:
     return load_saved(path, _Progress("Reading file"))
 
 
-def one_at_a_time(traces: Sequence[Trace]) -> Iterator[Trace]:
-    """Frees each trace's decoded form after use, so that a long job fits in memory."""
+def in_turn(traces: Sequence[Trace]) -> Iterator[Trace]:
     progress = _Progress("Analysing trace")
-    for done, trace in enumerate(traces):
+    for done, trace in enumerate(one_at_a_time(traces)):
         progress(done, len(traces))
         yield trace
-        if len(traces) > 1:
-            trace.compact()
     progress(len(traces), len(traces))
 
 

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         if not saved.traces and not saved.logs:
             raise InputError(f"no trace or job log in {path}; MemoryStatsHook's records are not compared")
     limits = arguments.max_time_increase, arguments.max_memory_increase
-    diff = diff_of(old.traces, new.traces, old.logs, new.logs, *limits, in_turn=common.one_at_a_time)
+    diff = diff_of(old.traces, new.traces, old.logs, new.logs, *limits, in_turn=common.in_turn)
     if arguments.html:
         common.require_other_file(arguments.html, arguments.old, arguments.new)
         files.write(arguments.html, diff_page(diff, arguments.old, arguments.new).encode())

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Sequence
+from typing import Iterable
 
 from profhooks.analysis.findings.diagnose import findings_in
+from profhooks.analysis.findings.finding import Finding
 from profhooks.analysis.findings.rules import Facts
-from profhooks.analysis.memory.analysis import MemoryAnalysis, analyze_memory
+from profhooks.analysis.memory.analysis import analyze_memory
 from profhooks.analysis.memory.growth import polled_samples, samples_of
-from profhooks.analysis.memory.peaks import main_peak
+from profhooks.analysis.memory.peaks import StepPeaks, allocator_peaks, main_peak, step_peaks
 from profhooks.cli import common
-from profhooks.render.csv_output import memory_csv
-from profhooks.render.json_output.common import as_json
+from profhooks.render.csv_output import write_memory_csv
 from profhooks.render.json_output.memory import memory_json
 from profhooks.render.text import memory_view
 from profhooks.render.text.time_view import findings_blocks
-from profhooks.trace.trace import TraceError
+from profhooks.trace.trace import Trace, TraceError
 from profhooks.units import printable
 
 
@@ -35,34 +35,44 @@ def run(arguments: argparse.Namespace) -> int:
     # With no trace, MemoryStatsHook's records can still show a leak.
     if not traces and (arguments.plot or not records):
         raise TraceError(f"no trace in {printable(arguments.path)}; trace more often, or for longer")
+    if arguments.step is not None and all(trace.step != arguments.step for trace in traces):
+        raise TraceError(
+            f"no trace of step {arguments.step}; the first steps are {[trace.step for trace in traces[:10]]}"
+        )
     samples = [sample for record in records for sample in polled_samples(record)]
-    analyses = []
-    for trace in common.one_at_a_time(traces):
-        analyses.append(analyze_memory(trace))
-        samples += samples_of(trace)
-    findings = findings_in(Facts(memory_samples=samples))
-    detailed = _detailed(analyses, arguments.step)
+    history: list[StepPeaks] = []
+
+    def note(trace: Trace) -> Trace:
+        history.append(step_peaks(trace))
+        samples.extend(samples_of(trace))
+        return trace
+
+    def findings() -> tuple[Finding, ...]:
+        return findings_in(Facts(memory_samples=samples))
+
+    is_text = not (arguments.json or arguments.csv)
+    detailed = None
+    in_turn: Iterable[Trace] = map(note, common.in_turn(traces))
+    if traces and (is_text or arguments.plot):
+        detailed = analyze_memory(_fullest(in_turn, arguments.step))
+        in_turn = common.in_turn(traces)  # All have been noted.
     if arguments.plot and detailed:
         from profhooks.render.plots import plot_memory
 
-        plot_memory(arguments.plot, analyses, detailed)
+        plot_memory(arguments.plot, history, detailed)
 
     if arguments.json:
-        print(as_json(memory_json(analyses, findings)))
+        sys.stdout.writelines(memory_json(map(analyze_memory, in_turn), findings))
     elif arguments.csv:
-        sys.stdout.write(memory_csv(analyses, arguments.by or "op"))
+        write_memory_csv(sys.stdout, map(analyze_memory, in_turn), arguments.by or "op")
     else:
-        blocks = memory_view.history_blocks(analyses, arguments.top) if len(analyses) > 1 else []
+        blocks = memory_view.history_blocks(history, arguments.top) if len(history) > 1 else []
         blocks += memory_view.analysis_blocks(detailed, arguments.top, arguments.by) if detailed else []
         blocks += memory_view.polled_blocks(records)
-        common.show(blocks + findings_blocks(findings))
+        common.show(blocks + findings_blocks(findings()))
     return 0
 
 
-def _detailed(analyses: Sequence[MemoryAnalysis], step: int | None) -> MemoryAnalysis | None:
-    candidates = [analysis for analysis in analyses if step in (None, analysis.step)]
-    if step is not None and not candidates:
-        raise TraceError(
-            f"no trace of step {step}; the first steps are {[analysis.step for analysis in analyses[:10]]}"
-        )
-    return max(candidates, key=lambda a: getattr(main_peak(a.allocators), "peak_bytes", 0), default=None)
+def _fullest(traces: Iterable[Trace], step: int | None) -> Trace:
+    candidates = (trace for trace in traces if step in (None, trace.step))
+    return max(candidates, key=lambda trace: getattr(main_peak(allocator_peaks(trace)), "peak_bytes", 0))

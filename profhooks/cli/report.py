@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     common.require_other_file(arguments.output, arguments.path)
     traces, logs, memory_stats = common.read_saved(arguments.path)
-    overview = overview_of(common.one_at_a_time(traces), logs, memory_stats)
+    overview = overview_of(common.in_turn(traces), logs, memory_stats)
     files.write(arguments.output, report_page(traces, overview, arguments.path).encode())
     print(f"Report: {arguments.output}")
     return 0

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 
-from profhooks.analysis.overview import overview_of
+from profhooks.analysis.overview import Survey, overview_of
+from profhooks.analysis.time.analysis import measure_time
+from profhooks.analysis.time.breakdown import has_ops_within
 from profhooks.checks import InputError
 from profhooks.cli import common
-from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.summary import summary_json
 from profhooks.render.text import time_view
 
@@ -25,15 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     traces, logs, memory_stats = common.read_saved(arguments.path)
     within = (arguments.within or "").strip("/") or None
-    overview = overview_of(common.one_at_a_time(traces), logs, memory_stats, within)
-    if within and not any(time.ops for time in overview.traces):
+    if within and not any(has_ops_within(trace, within) for trace in common.in_turn(traces)):
         raise InputError(f"no traced op is in {within!r}; --by layer and --by scope list the names")
     if arguments.json:
-        print(as_json(summary_json(overview)))
+        survey = Survey(logs, memory_stats, within)
+        sys.stdout.writelines(summary_json(map(survey.add, common.in_turn(traces)), survey.overview))
     elif arguments.csv:
-        from profhooks.render.csv_output import time_csv  # It brings in all of memory's analysis.
+        from profhooks.render.csv_output import write_time_csv  # It brings in all of memory's analysis.
 
-        sys.stdout.write(time_csv(overview.traces, arguments.by or "op"))
+        times = (measure_time(trace, within) for trace in common.in_turn(traces))
+        write_time_csv(sys.stdout, times, arguments.by or "op")
     else:
+        overview = overview_of(common.in_turn(traces), logs, memory_stats, within)
         common.show(time_view.overview_blocks(overview, arguments.top, arguments.by, within))
     return 0

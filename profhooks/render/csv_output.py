@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import csv
-import io
-from typing import Iterable, Iterator, Sequence, Union
+from typing import Iterable, Iterator, Sequence, TextIO, Union
 
 from profhooks.analysis.memory.analysis import AllocatorMemory, MemoryAnalysis
 from profhooks.analysis.time.analysis import StepTime
@@ -20,10 +19,10 @@ _OP_TIME_HEADER = (
 _LAYER_TIME_HEADER = ("name", "repeats", "total_us", "forward_us", "backward_us", "held_bytes", "source")
 
 
-def time_csv(analyses: Iterable[StepTime], by: str) -> str:
+def write_time_csv(stream: TextIO, analyses: Iterable[StepTime], by: str) -> None:
     header = {"op": _OP_TIME_HEADER, "layer": _LAYER_TIME_HEADER}.get(by, ("name", "total_us"))
     rows = ((time.step, time.task, " ".join(time.fetches), *row) for time in analyses for row in _time_rows(time, by))
-    return _as_csv(("step", "task", "fetches", *header), rows)
+    _write(stream, ("step", "task", "fetches", *header), rows)
 
 
 def _time_rows(time: StepTime, by: str) -> Iterator[tuple[Cell, ...]]:
@@ -43,7 +42,7 @@ def _time_rows(time: StepTime, by: str) -> Iterator[tuple[Cell, ...]]:
             yield total.name, total.total_us
 
 
-def memory_csv(analyses: Iterable[MemoryAnalysis], by: str) -> str:
+def write_memory_csv(stream: TextIO, analyses: Iterable[MemoryAnalysis], by: str) -> None:
     details = {"op": ("tensor", "role", "source"), "layer": ("repeats",), "variable": ("state_bytes",)}
     header = (by, "bytes", *details.get(by, ()))
     rows = (
@@ -52,7 +51,7 @@ def memory_csv(analyses: Iterable[MemoryAnalysis], by: str) -> str:
         for allocator in memory.allocators
         for row in _memory_rows(allocator, by)
     )
-    return _as_csv(("step", "task", "allocator", *header), rows)
+    _write(stream, ("step", "task", "allocator", *header), rows)
 
 
 def _memory_rows(allocator: AllocatorMemory, by: str) -> Iterator[tuple[Cell, ...]]:
@@ -70,13 +69,11 @@ def _memory_rows(allocator: AllocatorMemory, by: str) -> Iterator[tuple[Cell, ..
             yield total.name, total.bytes
 
 
-def _as_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
+def _write(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     """Unknown values are empty cells."""
-    text = io.StringIO()
-    writer = csv.writer(text)
+    writer = csv.writer(stream)
     writer.writerow(header)
     writer.writerows([_as_plain_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return text.getvalue()
 
 
 def _as_plain_text(cell: str) -> str:

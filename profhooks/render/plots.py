@@ -9,6 +9,7 @@ from typing import Any, Sequence
 
 from profhooks import files
 from profhooks.analysis.memory.analysis import AllocatorMemory, MemoryAnalysis
+from profhooks.analysis.memory.peaks import StepPeaks
 from profhooks.analysis.result import run_label
 from profhooks.predict.fit import MemoryFit
 from profhooks.render.text.time_view import step_name
@@ -48,7 +49,7 @@ def _text(text: str) -> str:
     return printable(text).replace("$", r"\$")  # Otherwise matplotlib reads it as mathematics.
 
 
-def plot_memory(path: str, analyses: Sequence[MemoryAnalysis], fullest: MemoryAnalysis) -> None:
+def plot_memory(path: str, analyses: Sequence[StepPeaks], fullest: MemoryAnalysis) -> None:
     allocators = [allocator for allocator in fullest.allocators if allocator.timeline][:_MOST_ALLOCATORS]
     has_history = len(analyses) > 1
     if not allocators and not has_history:
@@ -61,7 +62,7 @@ def plot_memory(path: str, analyses: Sequence[MemoryAnalysis], fullest: MemoryAn
     _save(figure, path)
 
 
-def _draw_history(axes: Any, analyses: Sequence[MemoryAnalysis]) -> None:
+def _draw_history(axes: Any, analyses: Sequence[StepPeaks]) -> None:
     numbered = all(analysis.step is not None for analysis in analyses)
     series = defaultdict(list)
     for position, analysis in enumerate(analyses):

@@ -19,6 +19,7 @@ from profhooks.storage import events, formats, store
 from profhooks.storage.formats import NotATrace
 from profhooks.storage.job_logs import read_job_logs
 from profhooks.storage.memory_stats import read_memory_stats
+from profhooks.storage.shelf import Shelf
 from profhooks.storage.store import SIZE_LIMIT_BYTES
 from profhooks.storage.timelines import TimelineReader
 from profhooks.trace.job_log import JobLog
@@ -29,7 +30,7 @@ from profhooks.units import format_bytes, printable
 
 # Real traces pack to a thirtieth at best. Past this much, a file that packs far better would only exhaust memory.
 _LARGEST_PACKING_RATIO, _ALWAYS_UNPACKED_BYTES = 200, 16 * 2**20
-_HEAD_BYTES = 4096
+_HEAD_BYTES, _CHUNK_BYTES = 4096, 2**22
 _OUR_OTHER_FILES = re.compile(
     store.TRIGGER_FILE_NAME + r"|.*\.info\.json|graph-[0-9a-f]{12}\.pb|(memory|allocator-stats).*\.jsonl"
 )
@@ -39,6 +40,7 @@ _TRACE_LIKE_NAME = re.compile(
 )
 
 Progress = Callable[[int, int], None]
+Keep = Callable[[Trace], Trace]  # Gives what is kept of a trace that has been read.
 
 
 class Saved(NamedTuple):
@@ -63,18 +65,20 @@ def load(path: files.PathLike) -> list[Trace]:
 
 
 def load_saved(path: str, progress: Progress = lambda done, total: None) -> Saved:
-    """Any one kind of record is enough."""
+    """Any one kind of record is enough. A trace takes little memory until it is used, and again after `compact`."""
     try:
         logs, stats = read_job_logs(path), read_memory_stats(path)
     except OSError as error:
         raise TraceError(_problem(path, error)) from None
     if (logs or stats) and not files.is_folder(path):
         return Saved([], logs, stats)
-    return Saved(load_with_progress(path, progress, may_be_empty=bool(logs or stats)), logs, stats)
+    return Saved(load_with_progress(path, progress, bool(logs or stats), Shelf().put), logs, stats)
 
 
-def load_with_progress(path: str, progress: Progress, may_be_empty: bool = False) -> list[Trace]:
-    reader = _Reader()
+def load_with_progress(
+    path: str, progress: Progress, may_be_empty: bool = False, keep: Keep = lambda trace: trace
+) -> list[Trace]:
+    reader = _Reader(keep)
     try:
         if not files.is_folder(path):
             reader.read(path)
@@ -128,17 +132,19 @@ def _problem(path: str, error: Exception) -> str:
     return printable(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
 
 
-def _reading_order(path: str) -> tuple[bool, list[Any]]:
-    """By name, with numbers as numbers. XPlanes come last, when it is known which belong to a stored trace."""
+def _reading_order(path: str) -> tuple[bool, bool, list[Any]]:
+    """By name, with numbers as numbers. Events and XPlanes come last, when it is known which repeat a trace."""
     parts = re.split(r"([0-9]+)", path)
-    return path.endswith(store.XPLANE_SUFFIX), [int(part) if at % 2 else part for at, part in enumerate(parts)]
+    name = [int(part) if at % 2 else part for at, part in enumerate(parts)]
+    return path.endswith(store.XPLANE_SUFFIX), "tfevents" in os.path.basename(path), name
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, keep: Keep) -> None:
+        self._keep = keep
         self._store = store.Reader()
         self._events = events.EventReader()
-        self._timelines = TimelineReader()
+        self._timelines = TimelineReader(keep)
         self._from_files: list[Trace] = []
         self._from_events: list[tuple[Hashable, Trace]] = []
         self._in_files: set[Hashable] = set()
@@ -181,7 +187,7 @@ class _Reader:
         except UnusableProfile as error:
             raise TraceError(str(error)) from None
         for step, source in steps:
-            self._from_files.append(Trace.from_xplane(source, step))
+            self._from_files.append(self._keep(Trace.from_xplane(source, step)))
             self._timelines.note(self._from_files[-1])
 
     def _read_step_stats(self, data: bytes, form: str, path: str) -> None:
@@ -191,8 +197,8 @@ class _Reader:
         self._in_files.add(identity)
         # A trace that was saved both as binary and as text counts once.
         if self._first_forms.setdefault((identity, repr(trace)), form) == form:
-            self._from_files.append(trace)
-            self._timelines.note(trace, path, identity)
+            self._from_files.append(self._keep(trace))
+            self._timelines.note(self._from_files[-1], path, identity)
 
     def _read_events(self, stream: Any, path: str) -> None:
         count = 0
@@ -202,6 +208,7 @@ class _Reader:
                 key = _identity(trace.run_metadata)
                 if key not in self._in_files:
                     trace.compact()
+                    trace = self._keep(trace)
                     self._from_events.append((key, trace))
                     self._timelines.note(trace, path, key)
         except (TraceError, DecodeError, EOFError) as error:
@@ -237,7 +244,7 @@ def _read_within_limit(stream: Any, size_bytes: int) -> bytes:
     chunks: list[bytes] = []
     total_bytes = 0
     while max(size_bytes, total_bytes) <= SIZE_LIMIT_BYTES:
-        chunk = stream.read(2**22)
+        chunk = stream.read(_CHUNK_BYTES)
         if not chunk:
             return b"".join(chunks)
         chunks.append(chunk)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from typing import Hashable, NamedTuple
+from typing import Callable, Hashable, NamedTuple
 
 from profhooks.storage import formats
 from profhooks.storage.formats import NotATrace
@@ -38,7 +38,8 @@ class _Sighting(NamedTuple):
 class TimelineReader:
     """Is told of all other traces first, through `note`."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: Callable[[Trace], Trace]) -> None:
+        self._keep = keep
         self.traces: list[Trace] = []
         self._sink_paths: set[str] = set()
         self._identities: set[Hashable] = set()
@@ -87,7 +88,9 @@ class TimelineReader:
             ops, sighting = _examine(self._unexamined.pop())
             self._sightings[ops].append(sighting)
         examined = [(trace, *_examine(trace)) for trace in traces]
-        self.traces += [trace for trace, ops, seen in examined if not any(map(seen.is_same, self._sightings[ops]))]
+        self.traces += [
+            self._keep(trace) for trace, ops, seen in examined if not any(map(seen.is_same, self._sightings[ops]))
+        ]
         for _, ops, sighting in examined:
             self._sightings[ops].append(sighting)
 

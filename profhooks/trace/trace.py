@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Callable, TypeVar
+from typing import Any, Callable, Iterator, Sequence, TypeVar
 
 from tensorboard.compat.proto import config_pb2
 
@@ -163,6 +163,14 @@ def require_trace(value: Any) -> Trace:
             "gives, or wrap a RunMetadata as profhooks.Trace(run_metadata)"
         )
     return value
+
+
+def one_at_a_time(traces: Sequence[Trace]) -> Iterator[Trace]:
+    """Frees each trace's decoded form after use, so that a long job fits in memory."""
+    for trace in traces:
+        yield trace
+        if len(traces) > 1:
+            trace.compact()
 
 
 def _decode(trace: Trace) -> Table:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-import statistics
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Iterable, Iterator, NamedTuple
+from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
 from profhooks.analysis.diff.change import Change, change_of_medians
-from profhooks.analysis.groups import Group
+from profhooks.analysis.medians import Medians
 from profhooks.analysis.memory.peaks import peaks_with_holders
-from profhooks.analysis.overview import Overview, overview_of
+from profhooks.analysis.structure import phase_in
+from profhooks.analysis.time.ops import op_runs
+from profhooks.analysis.train_ops import TrainOp, TrainOps
 from profhooks.trace.trace import Trace
 
 # Peaks of identical steps differ by up to 9% from their mean, so a change of this size is real even in one trace.
@@ -50,135 +51,129 @@ class TracesDiff(NamedTuple):
     are_main_ops_paired: bool | None  # Those that take the most time on each side. None if a side has no trace.
 
 
-class _Side(NamedTuple):
-    overview: Overview
-    held_bytes: list[dict[str, int]]  # For each trace, by op, at the peaks.
+class _Group(TrainOp):
+    """Only what is compared. None of it needs the graph's structure, which takes longest to find."""
+
+    def __init__(self, first: Trace) -> None:
+        super().__init__(first)
+        self.op_us, self.scope_us = Medians(), Medians()
+        self.held_bytes = Medians()  # By op, at the peaks.
+        self.peaks_bytes: dict[str, list[int]] = defaultdict(list)  # By allocator.
+        self.ops: dict[str, None] = {}
+        self.timed_ops: set[str] = set()
+        self._trains: bool | None = None
+
+    def add(self, trace: Trace) -> None:
+        ops = op_runs(trace)
+        timed = [(op.first.name, op.total_us) for op in ops if op.total_us is not None]
+        self.ops.update(dict.fromkeys([op.first.name for op in ops]))
+        self.timed_ops.update([name for name, _ in timed])
+        self.op_us.add(timed)
+        self.scope_us.add(names.totals_by_scope(timed).items())
+        peaks = peaks_with_holders(trace, trace.table.count)
+        self.held_bytes.add(holder for _, holders in peaks for holder in holders)
+        for peak, _ in peaks:
+            if peak.peak_bytes is not None:
+                self.peaks_bytes[peak.label].append(peak.peak_bytes)
+
+    def trains(self) -> bool:
+        if self._trains is None:
+            self._trains = any(map(_trains, self.traces))
+        return self._trains
+
+
+def _trains(trace: Trace) -> bool:
+    phases = (phase_in(trace, op.first.name, op.first.type) for op in op_runs(trace) if op.total_us is not None)
+    trains = any(phase in (names.BACKWARD, names.UPDATE) for phase in phases)
+    trace.compact()
+    return trains
 
 
 def compare_traces(old: Iterable[Trace], new: Iterable[Trace]) -> TracesDiff:
-    before, after = _side(old), _side(new)
-    pairs = _pair(before.overview, after.overview)
-    unpaired = [
-        [group for group in side.overview.groups if not any(pair[position] is group for pair in pairs)]
-        for position, side in enumerate((before, after))
-    ]
+    before, after = _groups(old), _groups(new)
+    pairs = _pair(list(before), list(after))
+    paired = {group for pair in pairs for group in pair}
     notes = [
-        f"{group.label} is only in {side}, and was not compared."
-        for side, groups in zip(("OLD", "NEW"), unpaired)
-        for group in groups
+        f"{label} is only in {side}, and was not compared."
+        for side, labels in (("OLD", before), ("NEW", after))
+        for group, label in labels.items()
+        if group not in paired
     ]
-    mains = before.overview.groups[:1] + after.overview.groups[:1]
-    are_paired = all(any(main is group for pair in pairs for group in pair) for main in mains)
-    groups = tuple(_compare(before, a, after, b) for a, b in pairs)
-    return TracesDiff(groups, notes, are_paired if len(mains) == 2 else None)
+    are_paired = paired.issuperset(next(iter(side)) for side in (before, after)) if before and after else None
+    return TracesDiff(tuple(_compare(a, b, after[b]) for a, b in pairs), notes, are_paired)
 
 
-def _side(traces: Iterable[Trace]) -> _Side:
-    held_bytes = []
-
-    def noting_holders() -> Iterator[Trace]:
-        for trace in traces:
-            held: dict[str, int] = defaultdict(int)
-            for _, holders in peaks_with_holders(trace, trace.table.count):
-                for op, size in holders:
-                    held[op] += size
-            held_bytes.append(held)
-            yield trace
-
-    return _Side(overview_of(noting_holders()), held_bytes)
+def _groups(traces: Iterable[Trace]) -> dict[_Group, str]:
+    """With their labels."""
+    train_ops = TrainOps(_Group)
+    for trace in traces:
+        train_ops.add(trace).add(trace)
+    return {group: label for label, group in train_ops.labelled()}
 
 
-def _pair(old: Overview, new: Overview) -> list[tuple[Group, Group]]:
+def _pair(old: list[_Group], new: list[_Group]) -> list[tuple[_Group, _Group]]:
     """Pairs by fetches and worker, then by shared ops, since a change to the model may rename its train op."""
     # Traces from before occasional work was marked may hold it all the same.
-    are_marked = all(trace.untraced_total_us is not None for trace in old.traces + new.traces)
+    are_marked = all(trace.info.untraced_total_us is not None for group in old + new for trace in group.traces)
     candidates = [
         (a, b)
-        for a in old.groups
-        for b in new.groups
+        for a in old
+        for b in new
         if _is_same_train_op(a, b) and (not are_marked or bool(a.occasional_fetches) == bool(b.occasional_fetches))
     ]
 
-    def likeness(pair: tuple[Group, Group]) -> tuple[bool, bool, bool, float]:
+    def likeness(pair: tuple[_Group, _Group]) -> tuple[bool, bool, bool, float]:
         a, b = pair
         return a.fetches == b.fetches, a.occasional_fetches == b.occasional_fetches, a.task == b.task, _shared_ops(a, b)
 
-    pairs: list[tuple[Group, Group]] = []
+    pairs: list[tuple[_Group, _Group]] = []
     for a, b in sorted(candidates, key=likeness, reverse=True):
         if not any(a is first or b is second for first, second in pairs):
             pairs.append((a, b))
-    return [pair for group in new.groups for pair in pairs if pair[1] is group]
+    return [pair for group in new for pair in pairs if pair[1] is group]
 
 
-def _is_same_train_op(a: Group, b: Group) -> bool:
+def _is_same_train_op(a: _Group, b: _Group) -> bool:
     if a.fetches and a.fetches == b.fetches:
         return True
-    trains = _trains(a)
-    if trains != _trains(b):
+    if a.trains() != b.trains():
         return False
     if not (a.fetches and b.fetches):  # Other tools do not record them.
         return True
-    if not trains:
+    if not a.trains():
         return _shared_ops(a, b) >= _SAME_OPS_SHARE
     # Another optimiser renames the train op, and can bring more ops than the model has. So the smaller side counts.
-    old, new = ({op.name for op in group.ops} for group in (a, b))
+    old, new = a.timed_ops, b.timed_ops
     return len(old & new) >= _SAME_OPS_SHARE * min(len(old), len(new)) or not set(a.fetches).isdisjoint(b.fetches)
 
 
-def _trains(group: Group) -> bool:
-    return any(phase.name in (names.BACKWARD, names.UPDATE) for phase in group.by_phase)
+def _shared_ops(a: _Group, b: _Group) -> float:
+    return len(a.timed_ops & b.timed_ops) / (len(a.timed_ops | b.timed_ops) or 1)
 
 
-def _shared_ops(a: Group, b: Group) -> float:
-    old, new = ({op.name for op in group.ops} for group in (a, b))
-    return len(old & new) / (len(old | new) or 1)
-
-
-def _compare(before: _Side, a: Group, after: _Side, b: Group) -> GroupDiff:
-    sides = ((before, a), (after, b))
-    old_us, new_us = ([side.overview.traces[index].wall_us for index in group.members] for side, group in sides)
-    old_peaks, new_peaks = (_peaks(side, group) for side, group in sides)
-    old_held, new_held = (_median_held(side, group) for side, group in sides)
-    old_ops, new_ops = (
-        dict.fromkeys(op.name for index in group.members for op in side.overview.traces[index].ops)
-        for side, group in sides
-    )
+def _compare(a: _Group, b: _Group, label: str) -> GroupDiff:
+    old_held, new_held = ({op: int(size) for op, size in group.held_bytes.by_name().items()} for group in (a, b))
     return GroupDiff(
-        label=b.label,
-        old_traces=len(old_us),
-        new_traces=len(new_us),
-        wall_us=change_of_medians("step time", old_us, new_us, math.inf),
+        label=label,
+        old_traces=len(a.traces),
+        new_traces=len(b.traces),
+        wall_us=change_of_medians("step time", a.walls_us, b.walls_us, math.inf),
         peak_bytes=tuple(
             change_of_medians(
-                f"peak memory in {name}", old_peaks.get(name, []), new_peaks.get(name, []), _MEMORY_NOISE_SHARE
+                f"peak memory in {name}", a.peaks_bytes.get(name, []), b.peaks_bytes.get(name, []), _MEMORY_NOISE_SHARE
             )
-            for name in {**old_peaks, **new_peaks}
+            for name in {**a.peaks_bytes, **b.peaks_bytes}
         ),
-        op_us=_shifts(*({op.name: op.median_us for op in group.ops} for group in (a, b))),
-        scope_us=_shifts(*({scope.name: scope.median_us for scope in group.by_scope} for group in (a, b))),
+        op_us=_shifts(a.op_us.by_name(), b.op_us.by_name()),
+        scope_us=_shifts(a.scope_us.by_name(), b.scope_us.by_name()),
         op_bytes=_shifts(old_held, new_held),
         scope_bytes=_shifts(names.totals_by_scope(old_held.items()), names.totals_by_scope(new_held.items())),
-        added_ops=tuple(op for op in new_ops if op not in old_ops),
-        removed_ops=tuple(op for op in old_ops if op not in new_ops),
+        added_ops=tuple(op for op in b.ops if op not in a.ops),
+        removed_ops=tuple(op for op in a.ops if op not in b.ops),
     )
-
-
-def _peaks(side: _Side, group: Group) -> dict[str, list[int]]:
-    peaks = defaultdict(list)
-    for index in group.members:
-        for peak in side.overview.peaks[index]:
-            if peak.peak_bytes is not None:
-                peaks[peak.label].append(peak.peak_bytes)
-    return peaks
-
-
-def _median_held(side: _Side, group: Group) -> dict[str, int]:
-    held = [side.held_bytes[index] for index in group.members]
-    return {op: int(statistics.median(each.get(op, 0) for each in held)) for op in set().union(*held)}
 
 
 def _shifts(old: dict, new: dict) -> tuple[Shift, ...]:
-    shifts = [
-        Shift(name, old.get(name, 0), new.get(name, 0), new.get(name, 0) - old.get(name, 0)) for name in {**old, **new}
-    ]
-    return tuple(sorted((shift for shift in shifts if shift.change), key=lambda s: (-abs(s.change), s.name)))
+    figures = ((name, old.get(name, 0), new.get(name, 0)) for name in {**old, **new})
+    shifts = [Shift(name, before, after, after - before) for name, before, after in figures if before != after]
+    return tuple(sorted(shifts, key=lambda shift: (-abs(shift.change), shift.name)))

@@ -43,6 +43,18 @@ class AllocatorPeak:
         return (self.variable_bytes or 0) if self.resident_bytes is None else self.resident_bytes
 
 
+class StepPeaks(NamedTuple):
+    step: int | None
+    task: str | None
+    fetches: tuple[str, ...]
+    allocators: list[AllocatorPeak]  # Largest peak first.
+
+
+def step_peaks(trace: Trace) -> StepPeaks:
+    peaks = sorted(allocator_peaks(trace), key=lambda peak: -(peak.peak_bytes or 0))
+    return StepPeaks(trace.step, trace.task, trace.fetches, peaks)
+
+
 def allocator_peaks(trace: Trace) -> list[AllocatorPeak]:
     """In the order of `replays(trace)`."""
     return trace.once(_allocator_peaks)

@@ -10,7 +10,7 @@ from profhooks.analysis.layers import Place, folded_name, is_costly, pattern_of,
 from profhooks.analysis.memory.peaks import allocator_peaks, holders, main_peak, peak_event
 from profhooks.analysis.memory.replay import replays
 from profhooks.analysis.structure import callers_of, phase_in
-from profhooks.analysis.time.ops import OpTime
+from profhooks.analysis.time.ops import OpTime, op_times
 from profhooks.trace.trace import Trace
 
 OWN_OPS = "(its own ops)"
@@ -49,6 +49,10 @@ class _Share(NamedTuple):
 
 def is_within(trace: Trace, op: OpTime, scope: str) -> bool:
     return op.name == scope or op.name.startswith(scope + "/") or _place(trace, op.name, op.phase, scope) is not None
+
+
+def has_ops_within(trace: Trace, scope: str) -> bool:
+    return any(is_within(trace, op, scope) for op in op_times(trace))
 
 
 def by_layer(trace: Trace, ops: Sequence[OpTime], within: str | None) -> tuple[LayerTime, ...]:

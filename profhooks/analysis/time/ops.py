@@ -8,7 +8,7 @@ from typing import Iterable, NamedTuple
 from profhooks.analysis.structure import phase_in, source_of
 from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.work import work_of
-from profhooks.trace.rows import KERNEL, OP
+from profhooks.trace.rows import KERNEL, OP, Row
 from profhooks.trace.trace import Trace
 
 
@@ -25,27 +25,43 @@ class OpTime(NamedTuple):
     flops_per_sec: float | None
 
 
-def op_times(trace: Trace) -> tuple[OpTime, ...]:
-    rows, work, graph = trace.table.rows, work_of(trace), trace.graph_info
+class OpRuns(NamedTuple):
+    """What the trace alone says of an op."""
+
+    first: Row
+    indexes: list[int]
+    total_us: int | None
+    dispatch_us: int | None
+
+
+def op_runs(trace: Trace) -> list[OpRuns]:
+    """Slowest first."""
+    rows, work = trace.table.rows, work_of(trace)
     grouped: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, row in enumerate(rows):
         if (row.kind == OP and row.name != "_SOURCE") or (row.kind == KERNEL and index not in work.dispatch_of):
             grouped[row.name, row.device].append(index)
     ops = []
-    for (name, device), indexes in grouped.items():
+    for indexes in grouped.values():
         first = rows[indexes[0]]
-        total_us: int | None = sum([work.open_calls.get(index, rows[index].duration_us) for index in indexes])
-        dispatch_us = flops = None
-        if device in work.gpu_devices and first.kind == OP:
-            dispatch_us = total_us
-            total_us = sum(work.durations_us[index] or 0 for index in indexes) if work.kernels_known else None
-        if has_flops(first.type):
-            flops = sum_if_known(flops_of(trace, index) for index in indexes)
-        source = source_of(name, graph)
-        phase = phase_in(trace, name, first.type)
-        rate = flops_rate(flops, total_us)
-        ops.append(OpTime(name, first.type, device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))
+        own_us = sum([work.open_calls.get(index, rows[index].duration_us) for index in indexes])
+        if first.device in work.gpu_devices and first.kind == OP:
+            kernels_us = sum(work.durations_us[index] or 0 for index in indexes) if work.kernels_known else None
+            ops.append(OpRuns(first, indexes, kernels_us, own_us))
+        else:
+            ops.append(OpRuns(first, indexes, own_us, None))
     ops.sort(key=lambda op: (op.total_us is None, -(op.total_us or 0), -(op.dispatch_us or 0)))
+    return ops
+
+
+def op_times(trace: Trace) -> tuple[OpTime, ...]:
+    graph = trace.graph_info
+    ops = []
+    for first, indexes, total_us, dispatch_us in op_runs(trace):
+        name, op_type = first.name, first.type
+        flops = sum_if_known(flops_of(trace, index) for index in indexes) if has_flops(op_type) else None
+        phase, source, rate = phase_in(trace, name, op_type), source_of(name, graph), flops_rate(flops, total_us)
+        ops.append(OpTime(name, op_type, first.device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))
     return tuple(ops)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Dict, Mapping
+from typing import Callable, Dict, Iterable, Iterator, Mapping
 
 from profhooks.analysis.findings.finding import Finding
 
@@ -12,6 +12,14 @@ Json = Dict[str, object]
 
 def as_json(value: Mapping[str, object]) -> str:
     return json.dumps(value, allow_nan=False)
+
+
+def json_pieces(traces: Iterable[Json], rest: Callable[[], Json]) -> Iterator[str]:
+    """One line, a trace at a time. The `rest` of the keys come last, since they follow from all of the traces."""
+    yield '{"traces": ['
+    for number, trace in enumerate(traces):
+        yield ", " * bool(number) + as_json(trace)
+    yield "], " + as_json(rest())[1:] + "\n"
 
 
 def finding_json(finding: Finding) -> Json:

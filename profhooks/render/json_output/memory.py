@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterable
+from typing import Callable, Iterable, Iterator
 
 from profhooks.analysis.findings.finding import Finding
 from profhooks.analysis.memory.analysis import (
@@ -14,13 +14,13 @@ from profhooks.analysis.memory.analysis import (
 from profhooks.analysis.memory.breakdowns import Allocation, ByteTotal
 from profhooks.analysis.memory.peaks import AllocatorPeak, Holder
 from profhooks.analysis.memory.variables import VariableMemory
-from profhooks.render.json_output.common import Json, finding_json
+from profhooks.render.json_output.common import Json, finding_json, json_pieces
 from profhooks.storage.store import FORMAT_VERSION
 from profhooks.trace.trace import Trace
 
 
-def memory_json(analyses: Iterable[MemoryAnalysis], findings: Iterable[Finding]) -> Json:
-    return {"traces": [_trace(each) for each in analyses], "findings": [finding_json(each) for each in findings]}
+def memory_json(analyses: Iterable[MemoryAnalysis], findings: Callable[[], Iterable[Finding]]) -> Iterator[str]:
+    return json_pieces(map(_trace, analyses), lambda: {"findings": [finding_json(each) for each in findings()]})
 
 
 def memory_line_json(trace: Trace, peaks: Iterable[tuple[AllocatorPeak, Iterable[Holder]]]) -> Json:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from profhooks.analysis.groups import Group, Spread, TypicalTime
+from typing import Callable, Iterable, Iterator
+
+from profhooks.analysis.groups import Group, Spread
 from profhooks.analysis.job.account import Account, PartTime
+from profhooks.analysis.medians import TypicalTime
 from profhooks.analysis.overview import Overview
 from profhooks.analysis.time.analysis import DeviceTime, StepTime, TimeTotal, Transfer
 from profhooks.analysis.time.breakdown import LayerTime, SourceTime
 from profhooks.analysis.time.critical_path import CriticalPath
 from profhooks.analysis.time.ops import OpTime
-from profhooks.render.json_output.common import Json, finding_json
+from profhooks.render.json_output.common import Json, finding_json, json_pieces
 from profhooks.trace.input_pipeline import InputStage
 
 
-def summary_json(overview: Overview) -> Json:
+def summary_json(times: Iterable[StepTime], overview: Callable[[], Overview]) -> Iterator[str]:
+    return json_pieces(map(_trace, times), lambda: _overview(overview()))
+
+
+def _overview(overview: Overview) -> Json:
     return {
         "jobs": [_job(each) for each in overview.jobs],
         "findings": [finding_json(each) for each in overview.findings],
-        "traces": [_trace(each) for each in overview.traces],
         "groups": [_group(each) for each in overview.groups],
     }
 

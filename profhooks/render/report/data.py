@@ -7,6 +7,7 @@ from typing import Any, Sequence
 from profhooks.analysis.findings.finding import Diagnosis, View
 from profhooks.analysis.memory.peaks import main_peak
 from profhooks.analysis.overview import Overview
+from profhooks.analysis.time.analysis import measure_time
 from profhooks.render.json_output.common import finding_json
 from profhooks.render.json_output.memory import peak_json
 from profhooks.render.report.columns import compressed, evenly_spaced
@@ -56,7 +57,7 @@ def report_data(traces: Sequence[Trace], overview: Overview, unsampled_traces: i
         "main_job": next(iter(longest_first), None),
         "findings": findings,
         "trace_count": len(times),
-        "groups": [group_data(group, overview) for group in groups],
+        "groups": [group_data(group) for group in groups],
         "first_trace": groups[0].typical if groups else None,
         "peak": peak and {**peak_json(peak), "label": peak.label, "trace": fullest},
         "points": [
@@ -96,7 +97,7 @@ def _details(traces: Sequence[Trace], overview: Overview, fullest: int) -> dict[
     for index in list(dict.fromkeys(wanted))[:_MOST_DETAILED_TRACES]:
         findings = {at: found.finding for at, found in enumerate(overview.diagnoses) if found.trace_index == index}
         trace = traces[index]
-        detail = compressed(trace_detail(trace, times[index], findings))
+        detail = compressed(trace_detail(trace, trace.once(measure_time), findings))
         if len(times) > 1:
             trace.compact()
         if details and sum(map(len, details.values())) + len(detail) > _DETAIL_BUDGET_BYTES:

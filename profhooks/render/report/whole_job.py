@@ -5,12 +5,10 @@ from __future__ import annotations
 from typing import Any, Sequence
 
 from profhooks.analysis.groups import Group
-from profhooks.analysis.input.stages import typical_pipeline
 from profhooks.analysis.job.account import Account, job_label
 from profhooks.analysis.job.history import StepsTime
 from profhooks.analysis.memory.levels import Levels
 from profhooks.analysis.names import NO_SCOPE
-from profhooks.analysis.overview import Overview
 from profhooks.render.json_output.summary import spread_json, typical_time_json
 from profhooks.render.report.columns import columns, evenly_spaced
 from profhooks.render.text.input_view import stage_note
@@ -53,7 +51,7 @@ def job_data(job: Account, history: Sequence[StepsTime]) -> dict[str, Any]:
     }
 
 
-def group_data(group: Group, overview: Overview) -> dict[str, Any]:
+def group_data(group: Group) -> dict[str, Any]:
     layers = (
         (
             row.time.name,
@@ -67,9 +65,9 @@ def group_data(group: Group, overview: Overview) -> dict[str, Any]:
         for row in group.by_layer[:_MOST_TABLE_ROWS]
         if len(group.by_layer) > 1 or row.time.name != NO_SCOPE
     )
-    types = {line.name: line.type for line in overview.traces[group.typical].by_source}
+    types = {line.name: line.type for line in group.typical_time.by_source}
     lines = ((line.name, line.median_us, types.get(line.name, "")) for line in group.by_source[:_MOST_TABLE_ROWS])
-    pipeline = typical_pipeline(overview.traces[index].symptoms.input_pipeline for index in group.members)
+    pipeline = group.input_pipeline
     stages = (
         (stage.name, stage.self_us, stage.parallelism, stage.source, stage_note(stage), stage.is_bottleneck)
         for stage in reversed(pipeline.stages if pipeline else ())

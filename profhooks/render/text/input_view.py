@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Sequence
-
-from profhooks.analysis.input.stages import typical_pipeline
-from profhooks.analysis.time.analysis import StepTime
 from profhooks.render.text.blocks import Block, Heading, Table
-from profhooks.trace.input_pipeline import InputStage
+from profhooks.trace.input_pipeline import InputPipeline, InputStage
 from profhooks.units import format_us, short_source
 
 
-def input_blocks(steps: Sequence[StepTime]) -> list[Block]:
+def input_blocks(pipeline: InputPipeline | None) -> list[Block]:
     """In the order in which elements flow."""
-    pipeline = typical_pipeline(step.symptoms.input_pipeline for step in steps)
     stages = pipeline.stages if pipeline else ()
     rows = [
         (

@@ -6,7 +6,7 @@ from typing import Callable, Sequence
 
 from profhooks.analysis.memory.analysis import OTHER_RESIDENT, AllocatorMemory, MemoryAnalysis
 from profhooks.analysis.memory.breakdowns import ByteTotal, OpMemory
-from profhooks.analysis.memory.peaks import AllocatorPeak, Holder, main_peak
+from profhooks.analysis.memory.peaks import AllocatorPeak, Holder, StepPeaks, main_peak
 from profhooks.analysis.result import run_label
 from profhooks.render.text.blocks import Block, Heading, Table
 from profhooks.render.text.time_view import step_name
@@ -140,7 +140,7 @@ _TABLES: dict[str, Callable[[AllocatorMemory, int], list[Block]]] = {
 GROUPINGS = tuple(_TABLES)
 
 
-def history_blocks(analyses: Sequence[MemoryAnalysis], top: int) -> list[Block]:
+def history_blocks(analyses: Sequence[StepPeaks], top: int) -> list[Block]:
     """The limiting allocator's peak in up to `top` traces: the highest, and others evenly spaced."""
     known = [(analysis, peak) for analysis in analyses for peak in [main_peak(analysis.allocators)] if peak]
     if not known:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from profhooks.analysis.groups import Group, TypicalLayer, TypicalTime
+from profhooks.analysis.groups import Group, TypicalLayer
+from profhooks.analysis.medians import TypicalTime
 from profhooks.analysis.time.analysis import StepTime
 from profhooks.analysis.time.breakdown import LayerTime, SourceTime
 from profhooks.analysis.time.ops import OpTime

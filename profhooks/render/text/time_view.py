@@ -49,16 +49,15 @@ def overview_blocks(overview: Overview, top: int, by: str | None = None, within:
         ]
         blocks += [Heading("Train ops and workers"), Table(("run", ">traces", ">median step", ">untraced"), rows)]
     for group in overview.groups:
-        typical = overview.traces[group.typical]
+        typical = group.typical_time
         blocks += [Heading(f"{group.label}: {plural(len(group.steps), 'trace')}"), step_time_line(group)]
         counted = f"the {format_us(group.layer_time_us)} of op time in {within}" if within else "all ops' summed time"
         blocks.append(f"{_uncovered_line(typical)} Shares are of {counted}.")
-        blocks += input_blocks([overview.traces[index] for index in group.members])
+        blocks += input_blocks(group.input_pipeline)
         blocks += group_table(group, typical, by, top) if by else default_tables(group, typical, top)
         title = f"The median trace ({step_name(typical.step)})" if len(group.steps) > 1 else "The step"
         blocks += [Heading(title), *_step_blocks(typical, top)]
-        warnings = dict.fromkeys(warning for index in group.members for warning in overview.traces[index].warnings)
-        blocks += _warning_blocks(warnings)
+        blocks += _warning_blocks(group.warnings)
     return blocks
 
 
@@ -69,7 +68,7 @@ def analysis_blocks(analysis: TimeAnalysis, top: int) -> list[Block]:
         Heading(title),
         _uncovered_line(analysis),
         *_step_blocks(analysis, top),
-        *input_blocks([analysis]),
+        *input_blocks(analysis.symptoms.input_pipeline),
         *layer_table(analysis, top),
         Heading("Slowest ops"),
         Table(("op", ">time", *OP_DETAILS), rows, len(analysis.ops) - top),

@@ -6,7 +6,6 @@ from invented_jobs import START_SECS, log, part, steps
 from synthetic import op
 
 from profhooks.analysis.overview import overview_of
-from profhooks.render.json_output.common import as_json
 from profhooks.render.json_output.summary import summary_json
 from profhooks.render.text.blocks import as_text
 from profhooks.render.text.time_view import overview_blocks
@@ -230,7 +229,7 @@ def test_a_trace_of_occasional_work_does_not_stand_for_the_step():
     rare = traced([op("plot", 0, 80_000)], fetches=("train", "plot"), occasional_fetches=("plot",))
     assert savings(log(steps(1000)), traces=[rare]) == []
     overview = overview_of([rare])
-    assert overview.traces[0].symptoms.label == overview.groups[0].label
+    assert overview.traces[0].label == overview.groups[0].label
 
 
 def test_only_the_eager_part_of_a_step_is_saved():
@@ -282,4 +281,4 @@ def test_no_time_is_saved_twice_and_none_of_ours(parts, is_growing):
     overview = overview_of([], [job])
     users_us = sum(each.total_us for each in parts if each.kind != "profiler")
     assert sum(finding.saving_share for finding in overview.findings) * job.loop_us <= users_us + 1
-    assert as_text(overview_blocks(overview, 10)) and as_json(summary_json(overview))
+    assert as_text(overview_blocks(overview, 10)) and "".join(summary_json([], lambda: overview))
