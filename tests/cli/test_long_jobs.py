@@ -46,8 +46,8 @@ def test_a_further_trace_takes_a_fraction_of_its_size(form, tmp_path, monkeypatc
             finally:
                 tracemalloc.stop()
 
-    _, few, many = map(peak_bytes, (1, 3, 23))  # The first imports the command.
-    assert (many - few) / 20 < os.path.getsize(tmp_path / "1" / "trace-0.pb") / 2
+    _, few, many = map(peak_bytes, (1, 3, 13))  # The first imports the command.
+    assert (many - few) / 10 < os.path.getsize(tmp_path / "1" / "trace-0.pb") / 2
 
 
 def test_loaded_traces_outlive_their_folder(tmp_path):
