@@ -3,6 +3,7 @@ import sys
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ["COLUMNS"] = "100"  # Text is wrapped to the terminal's width.
 sys.path.insert(0, os.path.dirname(__file__))
 
 import pytest  # noqa: E402

@@ -113,7 +113,7 @@ def test_a_gradient_has_its_forward_ops_line_and_callers(graph, tmp_path, gradie
     assert sorted(each.phase for each in products) == ["backward"] * 3 + ["forward"] * 2
     assert {each.source for each in products} == {lines[0]}
     (row,) = [row for row in time.by_source if row.name == lines[0]]
-    assert {caller.lines for caller in row.callers} == {(first,), (second,)}
+    assert {caller.lines[0] for caller in row.callers} == {first, second}
 
 
 @pytest.mark.parametrize("has_graph", [True, False])

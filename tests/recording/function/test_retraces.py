@@ -8,6 +8,7 @@ import support
 import tensorflow as tf
 
 import profhooks
+from profhooks import tf_internals
 from profhooks.recording.function.profiler import Profiler
 from profhooks.recording.function.retraces import watch_retraces
 from profhooks.trace.job_log import Retrace
@@ -130,8 +131,8 @@ def test_a_job_that_always_retraces_seldom_starts_the_profiler(
     monkeypatch, warnings_logged, every_n_steps, most_starts
 ):
     support.needs_tensorflow_2()
-    starts, start, function = [], tf.profiler.experimental.start, tf.function(lambda n: tf.random.normal([2]) + n)
-    monkeypatch.setattr(tf.profiler.experimental, "start", lambda *given: starts.append(start(*given)))
+    starts, start, function = [], tf_internals.start_profiler, tf.function(lambda n: tf.random.normal([2]) + n)
+    monkeypatch.setattr(tf_internals, "start_profiler", lambda *given: starts.append(given) or start(*given))
     traces = []
     with profhooks.StepTracer(sinks=[traces.append], every_n_steps=every_n_steps, max_traces=1) as tracer:
         for n in range(60):
