@@ -53,7 +53,7 @@ def test_an_example_leaves_its_traces(path, tmp_path):
     # Estimator writes summaries in every hundredth step, so the ordinary step is the next.
     steps = [101, 200, 201, 301] if path.stem == "estimator" else [100, 200, 300]
     assert support.steps(profhooks.load(tmp_path / "out")) == steps
-    assert "Summary after 3 traces" in result.stderr
+    assert f"Summary after {len(steps)} traces" in result.stderr
 
 
 def test_the_demos_mistake_is_named_and_its_mend_trains_the_same(tmp_path):

@@ -41,7 +41,7 @@ def _once_a_graph(compute: Callable[..., T]) -> Callable[..., T]:
     @functools.wraps(compute)
     def remembering(*arguments: Any) -> T:
         key, graph = arguments[:-1], arguments[-1]
-        known = answers.setdefault(graph, {}) if graph else {}
+        known = (answers.get(graph) or answers.setdefault(graph, {})) if graph else {}
         if key not in known:
             known[key] = compute(*arguments)
         return known[key]

@@ -18,6 +18,8 @@ def forward_names(name: str) -> list[str]:
     `tf.gradients` makes "gradients/<op>_grad/...", and a tape "gradient_tape/<op or its scope>/...". Either can stand
     inside a scope, which the forward op may share. In the gradient of a loop, they nest.
     """
+    if "gradient" not in name:
+        return []
     names = []
     for scope in reversed(list(_GRADIENT_SCOPE.finditer(name))):
         outer, rest = name[: scope.start()], name[scope.end() :]

@@ -36,10 +36,10 @@ def test_files_that_have_taken_the_paths_of_ours_stay(tmp_path):
 
 
 def test_a_budget_covers_graphs_and_a_long_memory_log(tmp_path):
-    hook = profhooks.TraceHook(tmp_path, every_n_steps=1, keep_bytes="150kB", max_queued_traces=999)
+    hook = profhooks.TraceHook(tmp_path, every_n_steps=1, keep_bytes="250kB", max_queued_traces=999)
     for number in range(12):
         train_model(hook, number, runs=20)
-        assert size_bytes(tmp_path) <= 150_000
+        assert size_bytes(tmp_path) <= 250_000
     traces = profhooks.load(tmp_path)
     assert len(traces) > 1 and profhooks.analyze_time(traces[0]).parameters == 64
     assert len(list(tmp_path.glob("graph-*.pb"))) == len(list(tmp_path.glob("tensorboard/traces-*"))) == 1

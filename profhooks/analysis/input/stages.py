@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Iterable, Sequence, Tuple
 
 from profhooks.analysis.input.matching import BRANCHING_KINDS, Path, match
@@ -37,7 +37,8 @@ def typical_pipeline(measured: Iterable[InputPipeline | None]) -> InputPipeline 
     """The latest of those that name the commonest bottleneck."""
     pipelines = list(filter(None, measured))[::-1]
     culprits = [each.bottleneck and (each.bottleneck.name, each.bottleneck.source) for each in pipelines]
-    votes = [culprits.count(culprit) if culprit else 0 for culprit in culprits]
+    counts = Counter(filter(None, culprits))
+    votes = [counts[culprit] if culprit else 0 for culprit in culprits]
     return pipelines[votes.index(max(votes))] if pipelines else None
 
 
