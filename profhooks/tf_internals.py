@@ -271,6 +271,13 @@ def graph_of_function(graph: Any, name: str) -> Any:
     return getattr(graph._get_function(name), "graph", None)
 
 
+def has_python_ops() -> bool:
+    """Whether any graph or dataset in the process calls Python."""
+    from tensorflow.python.ops import script_ops
+
+    return bool(script_ops._py_funcs._funcs)
+
+
 def python_function_of(op: Any) -> Any:
     """What a `py_func`, `py_function` or `numpy_function` op calls."""
     from tensorflow.python.ops import script_ops

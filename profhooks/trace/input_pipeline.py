@@ -38,7 +38,7 @@ class InputStage(NamedTuple):
 
 class InputPipeline(NamedTuple):
     stages: tuple[InputStage, ...]  # A consumer comes before its inputs.
-    wait_share: float | None = None  # Of several steps' time, how much a batch was awaited.
+    wait_share: float | None = None  # Of several steps' time, how much a batch, or the GIL, was awaited.
 
     @property
     def bottleneck(self) -> InputStage | None:

@@ -25,6 +25,8 @@ DEVICE_WAIT = "device_wait"  # steps: Python waited for a device that runs behin
 RETRACING = "retracing"  # cold_runs: tracing or compiling a function, and its first run.
 RESTART = "restart"  # checkpoint: saved as one session ended or the next began.
 
+FRAMEWORK_LOOP = "TensorFlow's own loop"  # The name of the steps' part that lies around their runs.
+
 
 class Part(NamedTuple):
     kind: str

@@ -10,14 +10,18 @@ from profhooks.trace.job_log import FEED, OPS, PYTHON, STEPS, Feed
 from profhooks.units import format_bytes
 
 _FEED_PLUMBING_US = 500
-_UNTRACED_EAGER_OVERHEAD_SHARE = 0.5
+_SLOWEST_COPY_BYTES_PER_US = 1000
+_UNTRACED_EAGER_OVERHEAD_SHARE = 2 / 3
 
 
 def slow_feed(ledger: Ledger) -> Iterator[Cause]:
     parts = ledger.unexplained(PYTHON, activity=FEED)
-    if ledger.recurs(parts) and ledger.matters(total_us(parts), _FEED_PLUMBING_US):
-        source = chief(parts).source or ledger.log.source
-        message = f"{named('Feeding', source)} takes {ledger.amount(total_us(parts))}: {ledger.pace(parts)}."
+    copying_us = _copying_us(ledger)
+    lost_us = copying_us + (total_us(parts) if ledger.recurs(parts) else 0)
+    if ledger.matters(lost_us, _FEED_PLUMBING_US):
+        timed = parts + (ledger.unexplained(STEPS) if copying_us else [])
+        source = chief(parts or timed).source or ledger.log.source
+        message = f"{named('Feeding', source)} takes {ledger.amount(lost_us)}: {ledger.pace(timed, lost_us)}."
         # A list costs some hundred times as much to convert as an array of its size.
         feed = max(ledger.log.feeds, key=lambda feed: (feed.bytes or 1) * _cost_per_byte(feed), default=None)
         if feed:
@@ -27,7 +31,14 @@ def slow_feed(ledger: Ledger) -> Iterator[Cause]:
             advice = f"Make the data for {feed.name} one {feed.dtype} NumPy array before the loop, and feed slices."
         else:
             advice = "Feed contiguous arrays and less of them: hold fixed data in a variable, and read with tf.data."
-        yield Cause("slow_feed", message, advice, source, total_us(parts), parts)
+        yield Cause("slow_feed", message, advice, source, lost_us, parts)
+
+
+def _copying_us(ledger: Ledger) -> float:
+    """A session copies feeds inside its run, before the first op. That shows as time which no trace covers."""
+    traced_us = ledger.job.median(lambda trace: trace.wall_us)
+    most_us = sum(feed.bytes or 0 for feed in ledger.log.feeds) / _SLOWEST_COPY_BYTES_PER_US
+    return min(max(0, ledger.warm_run_us - traced_us), most_us) * ledger.steps if traced_us else 0
 
 
 def _cost_per_byte(feed: Feed) -> int:
@@ -41,8 +52,8 @@ def eager_execution(ledger: Ledger) -> Iterator[Cause]:
     if most_often(steps) < 2:
         return
     parts = steps + ledger.unexplained(PYTHON, activity=OPS)
-    # The ops' own work would remain in a graph.
-    work_us = ledger.job.median(lambda trace: min(trace.op_time_us, trace.wall_us)) * most_often(steps)
+    # The ops' own work would remain in a graph. A tiny op's time is mostly its dispatch.
+    work_us = ledger.job.median(lambda trace: min(trace.op_time_us, trace.large_work_us)) * most_often(steps)
     in_graphs_us = total_us(ledger.unexplained(STEPS)) - total_us(steps)
     lost_us = total_us(parts) - max(0, work_us - in_graphs_us)
     if not work_us:

@@ -7,15 +7,15 @@ from typing import Iterator, Sequence
 
 from profhooks.analysis.findings.finding import Diagnosis
 from profhooks.analysis.findings.input_advice import advice_for, bottleneck_sentence
-from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, has_judged_loop, named
+from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, has_judged_loop, most_often, named
 from profhooks.analysis.findings.losses import losses
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
 from profhooks.analysis.input.stages import LEAST_WAIT_SHARE, typical_pipeline
 from profhooks.analysis.job.account import total_us
-from profhooks.analysis.job.matching import Job
+from profhooks.analysis.job.matching import Job, ordinary_run_us
 from profhooks.analysis.time.symptoms import Symptoms
 from profhooks.trace.input_pipeline import InputPipeline
-from profhooks.trace.job_log import INPUT, OTHER_RUNS
+from profhooks.trace.job_log import INPUT, OPS, OTHER_RUNS, STEPS, SUMMARY
 
 _LEAST_INPUT_SHARE = 0.2
 _LEAST_WAITING_STEPS = 1 / 3
@@ -35,9 +35,9 @@ def _waits(step: Symptoms) -> bool:
     return _steady_wait_us(step) >= max(LEAST_LOSS_US, _LEAST_INPUT_SHARE * step.wall_us)
 
 
-def _as_untraced(step: Symptoms) -> Symptoms:
+def _as_untraced(step: Symptoms, mean_run_us: float | None) -> Symptoms:
     """A traced step can find its batch ready, though the steps around it are slower and were seen to wait."""
-    pipeline, untraced_us = step.input_pipeline, step.untraced_step_us
+    pipeline, untraced_us = step.input_pipeline, round(mean_run_us or step.untraced_step_us or 0)
     if not (pipeline and pipeline.wait_share and untraced_us and step.input_wait.ops) or _waits(step):
         return step
     wait_us = min(round(pipeline.wait_share * untraced_us), untraced_us - step.wall_us + step.input_wait.duration_us)
@@ -68,14 +68,19 @@ def _source(pipeline: InputPipeline | None) -> str | None:
 
 def _is_told_by_log(job: Job, share_of_loop: float) -> bool:
     """The log times every batch that Python fetches itself, also one that a trace happens to show."""
-    causes = list(input_outside_step(Ledger(job))) if has_judged_loop(job) else []
+    if not has_judged_loop(job):
+        return False
+    if any(input_holds_gil(Ledger(job))):
+        return True
+    causes = input_outside_step(Ledger(job))
     traced_us = share_of_loop * job.log.loop_us
     return any(job.log.interface != "session" or cause.saving_us >= traced_us / 2 for cause in causes)
 
 
 @rule
 def input_bound(facts: Facts) -> Iterator[Diagnosis]:
-    steps = list(map(_as_untraced, facts.symptoms))
+    means_us = {at: ordinary_run_us(job.log) for job in facts.jobs for at in job.traces_of_step()}
+    steps = [_as_untraced(step, means_us.get(at)) for at, step in enumerate(facts.symptoms)]
     bursty = _bursty_shares(steps)
     # A step with no time is not judged.
     steps = [s._replace(wall_us=0) if s.label in bursty and not _waits(s) else s for s in steps]
@@ -92,6 +97,24 @@ def input_bound(facts: Facts) -> Iterator[Diagnosis]:
         pipeline = typical_pipeline(other.input_pipeline for other in facts.symptoms if other.label == step.label)
         found = loss.explained("input_bound", waits + bottleneck_sentence(pipeline), advice_for(pipeline), ops)
         yield found._replace(finding=found.finding._replace(source=_source(pipeline) or found.finding.source))
+
+
+def input_holds_gil(ledger: Ledger) -> Iterator[Cause]:
+    """The loop's own Python waits for the GIL before and after each run, where no trace shows it."""
+    steps = ledger.job.traces_of_step().values()
+    pipeline = typical_pipeline(step.input_pipeline for step in steps)
+    stage = pipeline.bottleneck if pipeline else None
+    if not (pipeline and stage and stage.holds_gil) or waits_steadily_for_input(ledger.job):
+        return
+    waits = ledger.unexplained(OTHER_RUNS, activity=INPUT)
+    runs = [part for part in ledger.unexplained(STEPS) if part.activity not in (OPS, SUMMARY)]
+    # The stage also takes a core from the ops, so the quickest trace is the nearest to the truth.
+    work_us = min(min(step.wall_us, step.op_time_us) - step.input_wait.duration_us for step in steps)
+    in_runs_us = total_us(runs) - ledger.log.stalls.total_us - work_us * most_often(runs)
+    lost_us = total_us(waits) + min(max(0, in_runs_us), (pipeline.wait_share or 0) * total_us(runs))
+    if ledger.matters(lost_us, LEAST_LOSS_US):
+        message = f"Waiting for batches and for the GIL takes {ledger.amount(lost_us)}.{bottleneck_sentence(pipeline)}"
+        yield Cause("input_bound", message, advice_for(pipeline), stage.source or ledger.log.source, lost_us, waits)
 
 
 def input_outside_step(ledger: Ledger) -> Iterator[Cause]:

@@ -6,7 +6,7 @@ import statistics
 from typing import Callable, Iterable, NamedTuple, Sequence
 
 from profhooks.analysis.job.account import loop_steps, total_us
-from profhooks.analysis.job.matching import Job, ordinary_run_us
+from profhooks.analysis.job.matching import Job, is_run, ordinary_run_us
 from profhooks.trace.job_log import PROFILER, STEPS, SUMMARY, Part, Stretch
 from profhooks.units import format_share, format_us, short_source
 
@@ -63,7 +63,7 @@ class Ledger:
 
     def displaced_us(self) -> float:
         """What the steps that had only a cold run would have taken with a warm one."""
-        runs = [part for part in self.log.parts if part.kind == STEPS]
+        runs = [part for part in self.log.parts if part.kind == STEPS and is_run(part)]
         with_summaries = [part for part in runs if part.activity == SUMMARY]
         warm_steps = most_often(with_summaries) + most_often(part for part in runs if part not in with_summaries)
         return max(0, self.steps - warm_steps) * self.warm_run_us

@@ -7,7 +7,7 @@ from typing import Callable, Iterator
 from profhooks.analysis import names
 from profhooks.analysis.findings import chores, host, rebuilding
 from profhooks.analysis.findings.finding import Diagnosis, Finding, View
-from profhooks.analysis.findings.input import input_outside_step, waits_steadily_for_input
+from profhooks.analysis.findings.input import input_holds_gil, input_outside_step, waits_steadily_for_input
 from profhooks.analysis.findings.ledger import Cause, Ledger, chief, has_judged_loop, named
 from profhooks.analysis.findings.rules import Facts, rule
 from profhooks.analysis.job.account import job_label, part_times, total_us
@@ -75,6 +75,7 @@ _LOOP_RULES: tuple[Callable[[Ledger], Iterator[Cause]], ...] = (
     chores.checkpoint_bound,
     chores.summary_bound,
     host.slow_feed,
+    input_holds_gil,
     input_outside_step,
     host.eager_execution,
     chores.slow_hook,

@@ -43,8 +43,9 @@ def typical_pipeline(measured: Iterable[InputPipeline | None]) -> InputPipeline 
 
 
 def measure_pipeline(
-    calls: Sequence[Call], written: Sequence[Dataset] = (), gil_looks: Sequence[GilLook] = ()
+    calls: Sequence[Call], written: Sequence[Dataset] = (), gil_looks: Sequence[GilLook] = (), own_cpu_share: float = 1
 ) -> InputPipeline | None:
+    """`own_cpu_share` is the training thread's, and so the most time for which it can have held the GIL."""
     by_path: dict[Path, list[Call]] = defaultdict(list)
     for call in calls:
         if not _is_wrapper(call.path):
@@ -65,18 +66,29 @@ def measure_pipeline(
     slowest = _slowest(own, waited_us) if wait_share >= LEAST_WAIT_SHARE else None
 
     datasets, stages = match(paths, written), []
+    own_us = {path: _total_us(spans) for path, spans in own.items()}
+    in_python = [path for path in own if path in datasets and datasets[path].runs_python]
+    gil_share = (_taken_share([span], gil_looks) or 0) - own_cpu_share
+    holds_gil: bool | None
+    if in_python and gil_share >= _HELD_GIL_SHARE and slowest in (None, *in_python):
+        # Training waits for the GIL instead, and meanwhile the stage gets its batch ready.
+        slowest, holds_gil = slowest or max(in_python, key=own_us.__getitem__), True
+        own_us[slowest] = max(own_us[slowest], round(gil_share * (span[1] - span[0])))
+        wait_share = max(wait_share, gil_share)
+    else:
+        share = _taken_share(own[slowest], gil_looks) if slowest and slowest in in_python else None
+        holds_gil = None if share is None else share >= _HELD_GIL_SHARE
     for path in paths:
         name, dataset = path[-1].partition("@")[0], datasets.get(path)
-        runs_python = dataset.runs_python if dataset else None
         stages.append(
             InputStage(
                 name=f"{name}({dataset.function})" if dataset and dataset.function else name,
                 source=dataset.source if dataset else None,
-                self_us=round(_total_us(own[path]) / count) if path in own else None,
+                self_us=round(own_us[path] / count) if path in own else None,
                 parallelism=_parallelism(name, by_path.get(path, ())),
                 is_bottleneck=path == slowest,
-                runs_python=runs_python,
-                holds_gil=_holds_gil(own[path], gil_looks) if runs_python and path == slowest else None,
+                runs_python=dataset.runs_python if dataset else None,
+                holds_gil=holds_gil if path == slowest else None,
                 consumer=paths.index(path[:-1]) if len(path) > 1 else None,
             )
         )
@@ -138,14 +150,15 @@ def _slowest(own: dict[Path, list[Span]], waited_us: int) -> Path | None:
     return max(totals_us, key=totals_us.__getitem__)
 
 
-def _holds_gil(spans: list[Span], looks: Sequence[GilLook]) -> bool | None:
+def _taken_share(spans: list[Span], looks: Sequence[GilLook]) -> float | None:
+    """For how much of the spans some thread held the GIL."""
     starts_us = [start_us for start_us, _ in spans]
     latest = ((bisect.bisect(starts_us, look.at_us) - 1, look) for look in looks)
     inside = [look for index, look in latest if index >= 0 and look.at_us < spans[index][1]]
     if len(inside) < _LEAST_GIL_LOOKS:
         return None
     taken_us = sum(look.duration_us for look in inside if look.was_taken)
-    return taken_us >= _HELD_GIL_SHARE * sum(look.duration_us for look in inside)
+    return taken_us / (sum(look.duration_us for look in inside) or 1)
 
 
 def _merged(spans: Iterable[Span], within: Span) -> list[Span]:

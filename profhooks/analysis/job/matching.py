@@ -7,7 +7,17 @@ from typing import Callable, NamedTuple, Sequence
 
 from profhooks.analysis.job.account import loop_steps, total_us
 from profhooks.analysis.time.symptoms import Symptoms
-from profhooks.trace.job_log import EVALUATION, OTHER_RUNS, PROFILER, STEPS, SUMMARY, JobLog, Part
+from profhooks.trace.job_log import (
+    DEVICE_WAIT,
+    EVALUATION,
+    FRAMEWORK_LOOP,
+    OTHER_RUNS,
+    PROFILER,
+    STEPS,
+    SUMMARY,
+    JobLog,
+    Part,
+)
 
 _TRIVIAL_SHARE = 0.1  # Of the longest job's loop.
 
@@ -23,10 +33,13 @@ class Job(NamedTuple):
         """The part of the loop that is not profiling."""
         return 1 - total_us(part for part in self.log.parts if part.kind == PROFILER) / (self.log.loop_us or 1)
 
+    def traces_of_step(self) -> dict[int, Symptoms]:
+        is_step = {fetches: self._is_step(trace) for fetches, trace in self._one_trace_a_run().items()}
+        return {index: trace for index, trace in self.traces.items() if is_step[trace.fetches] and trace.wall_us}
+
     def median(self, figure: Callable[[Symptoms], float]) -> float:
         """Over the traces of the step; 0 without one."""
-        is_step = {fetches: self._is_step(trace) for fetches, trace in self._one_trace_a_run().items()}
-        figures = [figure(trace) for trace in self.traces.values() if is_step[trace.fetches] and trace.wall_us]
+        figures = list(map(figure, self.traces_of_step().values()))
         return statistics.median_low(figures) if figures else 0
 
     def share_of_loop(self, trace: Symptoms) -> float:
@@ -81,15 +94,21 @@ def job_that_took(trace: Symptoms, jobs: Sequence[Job]) -> Job | None:
     return max((job for job in jobs if job.log.task == trace.task), key=fit, default=None)
 
 
+def is_run(part: Part) -> bool:
+    """False for the parts that go with every step, whether its run was ordinary, cold or made summaries."""
+    return part.name != FRAMEWORK_LOOP and part.activity != DEVICE_WAIT
+
+
 def ordinary_run_us(log: JobLog) -> float | None:
     """The mean time of a step's runs when they are warm, do not stall and make no summaries."""
     ordinary = [part for part in log.parts if part.kind == STEPS and part.activity != SUMMARY]
-    count = max((part.count for part in ordinary), default=0)
+    runs, around = list(filter(is_run, ordinary)), [part for part in ordinary if not is_run(part)]
+    count = max((part.count for part in runs), default=0)
     if not count:
         return None
     # Stalls that cannot all lie in these runs were runs with summaries.
-    stalls_us = log.stalls.total_us if log.stalls.total_us < total_us(ordinary) else 0
-    return (total_us(ordinary) - stalls_us) / count
+    stalls_us = log.stalls.total_us if log.stalls.total_us < total_us(runs) else 0
+    return (total_us(runs) - stalls_us) / count + total_us(around) / (loop_steps(log) or 1)
 
 
 def _is_stall(trace: Symptoms, log: JobLog) -> bool:

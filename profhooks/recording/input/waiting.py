@@ -6,7 +6,7 @@ import numpy as np
 
 from profhooks.analysis.input.stages import LEAST_WAIT_SHARE, LEAST_WAIT_US
 from profhooks.recording.job.job import Job
-from profhooks.tf_internals import Doing
+from profhooks.tf_internals import Doing, has_python_ops
 from profhooks.trace.job_log import INPUT, PROFILER
 from profhooks.trace.step_stats.nodes import Nodes
 from profhooks.trace.trace import Trace
@@ -15,8 +15,17 @@ from profhooks.trace.xplane.events import read_contents
 _GET_NEXT = "IteratorGetNext"
 
 
+def may_wait_for_gil(trace: Trace) -> bool:
+    """A stage that runs Python can hold up every step, and yet have each batch ready."""
+    return _GET_NEXT.encode() in _data_of(trace) and has_python_ops()
+
+
+def _data_of(trace: Trace) -> bytes:
+    return trace.xplane.data if trace.xplane else trace.serialized()
+
+
 def waits_in_step(trace: Trace, run_secs: float) -> bool:
-    data = trace.xplane.data if trace.xplane else trace.serialized()
+    data = _data_of(trace)
     least_us = max(LEAST_WAIT_US, LEAST_WAIT_SHARE * run_secs * 1e6)
     if _GET_NEXT.encode() not in data:
         return False

@@ -13,7 +13,7 @@ from profhooks.analysis.input.stages import measure_pipeline
 from profhooks.log import WarnOnce
 from profhooks.recording.input.datasets import written_pipelines
 from profhooks.recording.input.profilers import start_profiler
-from profhooks.recording.input.waiting import waits_between_steps, waits_in_step
+from profhooks.recording.input.waiting import may_wait_for_gil, waits_between_steps, waits_in_step
 from profhooks.recording.input.window import Window
 from profhooks.recording.job.job import Job
 from profhooks.recording.process import clock
@@ -36,6 +36,7 @@ class InputWatcher:
         self._job, self._send, self._warn_once = job, send, warn_once
         self._lock = threading.RLock()
         self._is_on = True
+        self._has_measured = False
         self._window: Window | None = None
         self._kept: list[tuple[Trace, int]] = []
         self._train_op: object = None
@@ -82,7 +83,8 @@ class InputWatcher:
             return
         if start_secs < until_secs:
             trace.input_pipeline = pipeline
-        elif (waits_in_step(trace, run_secs) or waits_between_steps(self._job)) and _may_profile(trace):
+        elif self._may_wait(trace, run_secs) and _may_profile(trace):
+            self._has_measured = True
             self._written = written_pipelines(None if trace.xplane else trace.graph)
             self._train_op, self._steps, self._cost_secs = train_op, 0, clock() - start_secs
             lap_secs = max(run_secs, sum(list(self._job.watch.lap.secs.values())) if self._job.sheet.steps else 0)
@@ -90,10 +92,15 @@ class InputWatcher:
             with contextlib.suppress(tf.errors.OpError):  # The user has just started a profiler.
                 self._window = Window(start_profiler, max(_LEAST_LIMIT_SECS, 2 * _WINDOW_STEPS * lap_secs))
 
+    def _may_wait(self, trace: Trace, run_secs: float) -> bool:
+        is_suspect = not self._has_measured and may_wait_for_gil(trace)
+        return is_suspect or waits_in_step(trace, run_secs) or waits_between_steps(self._job)
+
     def _measure(self, window: Window) -> None:
         start_secs = clock()
+        own_cpu_share = window.own_cpu_share()
         window.stop()
-        pipeline = measure_pipeline(window.calls(), self._written, window.gil_looks)
+        pipeline = measure_pipeline(window.calls(), self._written, window.gil_looks, own_cpu_share)
         if not _is_telling(pipeline):  # The window was cut short.
             own = measure_pipeline(calls_in_trace(self._kept[0][0]), self._written)
             earlier, _ = self._latest.get(id(self._train_op), (None, 0))

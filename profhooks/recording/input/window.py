@@ -36,6 +36,7 @@ class Window:
         self._process_id = os.getpid()
         self._start_us = round(time.time() * 1e6)
         self._stop: Callable[[], Callable[[], list[Call]]] | None = start()
+        self._thread_id, self._start_cpu_secs, self._start_secs = threading.get_ident(), time.thread_time(), clock()
         with self._lock:  # Another thread may call `stop` as soon as there is one patch.
             self._patches = tf_internals.patch_profiler_users(self.stop)
             Window._running = self
@@ -49,6 +50,12 @@ class Window:
     @property
     def is_running(self) -> bool:
         return self._stop is not None
+
+    def own_cpu_share(self) -> float:
+        """How busy the thread that started it has been since. On another thread, it may have been all the time."""
+        if threading.get_ident() != self._thread_id:
+            return 1
+        return (time.thread_time() - self._start_cpu_secs) / (clock() - self._start_secs)
 
     def stop(self) -> None:
         """From any thread."""

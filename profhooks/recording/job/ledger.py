@@ -16,7 +16,7 @@ _MOST_PLACES = 512  # For each label.
 _MOST_SAMPLED_PARTS = 24  # For each label.
 _SAMPLED_KINDS = frozenset({PYTHON, STEPS, HOOK, SESSION_SETUP})
 _MODEL_RUNS = (Doing.CALL, Doing.LAYERS)
-_FRAMEWORK = Label(STEPS, "TensorFlow's own loop")
+_FRAMEWORK = Label(STEPS, job_log.FRAMEWORK_LOOP)
 _DEVICE_WAIT = Label(STEPS, "waiting for the device", None, job_log.DEVICE_WAIT)
 
 

@@ -10,7 +10,8 @@ from profhooks.render.json_output.summary import summary_json
 from profhooks.render.text.blocks import as_text
 from profhooks.render.text.time_view import overview_blocks
 from profhooks.trace.graph import GraphInfo
-from profhooks.trace.job_log import Constant, Feed, GraphGrowth, Retrace, Stalls, Stretch
+from profhooks.trace.input_pipeline import InputPipeline, InputStage
+from profhooks.trace.job_log import FRAMEWORK_LOOP, Constant, Feed, GraphGrowth, Retrace, Stalls, Stretch
 
 LINE = "/src/data.py:52"
 
@@ -85,7 +86,7 @@ CAUSES = {
         "retracing",
         0.8,
     ),
-    "eager": (log(steps(1000, source=LINE, activity="ops"), interface="function"), "eager_execution", 0.5),
+    "eager": (log(steps(1000, source=LINE, activity="ops"), interface="function"), "eager_execution", 2 / 3),
     "stalls": (log(steps(1000), stalls=Stalls(4, 600_000, (20, 40), "next", "IteratorGetNext", LINE)), "stalls", 0.6),
     "constant": (log(steps(100), constants=(Constant("vectors", 10 * 2**20, LINE),)), "slow_start", 0),
     "slow function": (log(steps(900), startup=(part("python", 9000, "load", LINE, 1),)), "slow_start", 0),
@@ -205,6 +206,32 @@ def test_traces_tell_what_would_remain_of_the_step():
     assert "estimate" in findings(always_cold)[0].message
     histogram = [op("a", 0, 3000), op("weights", 3000, 7000, "HistogramSummary")]
     assert savings(log(steps(1000, activity="summary")), traces=[traced(histogram)]) == [("summary_bound", 0.7)]
+
+
+def test_the_loop_around_the_runs_is_no_ordinary_run():
+    around = steps(10, name=FRAMEWORK_LOOP, source=None)
+    histogram = [op("a", 0, 3000), op("weights", 3000, 7000, "HistogramSummary")]
+    always = log(steps(990, activity="summary"), around)
+    assert savings(always, traces=[traced(histogram)]) == [("summary_bound", 0.69)]
+    # Ninety ordinary runs of 2 ms, and ten of 81 ms.
+    assert savings(log(steps(180, count=90), steps(810, count=10, activity="summary"), around)) == [
+        ("summary_bound", 0.79)
+    ]
+    retracing = part("cold_runs", 890, "train", count=50, activity="retracing")
+    assert savings(log(steps(100, count=50), retracing, around)) == [("retracing", 0.79)]
+
+
+@pytest.mark.parametrize("fed_bytes, expected", [(50_000_000, [("slow_feed", 0.7)]), (100_000, [])])
+def test_a_run_that_outlasts_its_ops_is_copying_only_if_much_is_fed(fed_bytes, expected):
+    job = log(steps(1000), feeds=(Feed("table", "float32", "float32 array", fed_bytes),))
+    assert savings(job, traces=[traced([op("a", 0, 1500), op("b", 1500, 1500)])]) == expected
+
+
+@pytest.mark.parametrize("work_us, expected", [(3000, [("input_bound", 0.7)]), (9500, [])])
+def test_a_stage_that_holds_the_gil_costs_what_the_ops_leave_unexplained(work_us, expected):
+    trace = traced([op("next", 0, 0, "IteratorGetNext"), op("a", 0, work_us // 2), op("b", work_us // 2, work_us // 2)])
+    trace.input_pipeline = InputPipeline((InputStage("Map", LINE, 9000, 1, True, True, True),), wait_share=0.9)
+    assert savings(log(steps(1000)), traces=[trace]) == expected
 
 
 def test_a_finding_in_the_step_is_a_share_of_the_loop_and_names_its_line():

@@ -77,6 +77,16 @@ def test_advice_fits_the_pipeline(last, is_taken):
     assert ("num_parallel_calls" in advice, "other processes" in advice) == (not is_taken, is_taken)
 
 
+@pytest.mark.parametrize("own_cpu_share, is_blamed", [(0.1, True), (0.9, False)])
+def test_a_stage_whose_batches_are_ready_can_still_hold_the_gil(own_cpu_share, is_blamed):
+    calls = batches(("Root::ParallelMapV2", 0, 20))
+    looks = [GilLook(at_us, 1000, True) for at_us in range(500, 60_000, 1000)]
+    stage = measure_pipeline(calls, [written("Map", python=True)], looks, own_cpu_share).stages[0]
+    assert (stage.is_bottleneck, stage.holds_gil, stage.self_us) == (
+        (True, True, 9000) if is_blamed else (False, None, 20)
+    )
+
+
 @pytest.mark.parametrize(
     "untraced_us, wait_share, is_found",
     [(24_000, None, True), (4000, None, False), (24_000, 0.01, False), (4000, 0.8, True)],

@@ -107,6 +107,7 @@ def test_a_generator_and_a_shuffle_get_their_lines(is_eager):
             make()
         pipelines = written_pipelines(graph)
     [last] = [each for each in pipelines if each.kind == "Repeat" and (each.source or "").startswith(__file__)]
+    assert tf_internals.has_python_ops()
     [generator] = last.inputs[0].inputs[0].inner
     assert (generator.function, generator.runs_python) == ("numbers", True)
     assert text_of(generator.source).endswith("# generator")
