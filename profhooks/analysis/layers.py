@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import weakref
 from collections import defaultdict
 from typing import Container, Iterable, Mapping, NamedTuple, Pattern, Sequence
 
@@ -22,7 +21,8 @@ _COPY = re.compile(r"(replica|tower|clone|gpu|device|worker)_?\d+(_\d+)?", re.IG
 _CALL = re.compile(r"(Stateful)?PartitionedCall(_\d+)?|_\d+")
 _BRANCH = re.compile(r"(?<=[^/])/(?:body|then|else|branch\d+|cond(?=/_\d+/))/(?:_\d+/)?")
 # What TensorFlow adds to an op's name for the ops that serve it.
-_HELPER = re.compile(r"^(Func|ConstantFolding)/|^_(arg|retval)_.*|/(ReadVariableOp(_\d+)?|_\d+)$")
+_HELPER_START = re.compile(r"(Func|ConstantFolding)/|_(arg|retval)_.*")
+_HELPER_END = re.compile(r"/(ReadVariableOp(_\d+)?|_\d+)$")
 _LOOP = re.compile(r"while(_\d+)?")
 _NUMBER = re.compile(r"(\d+)")
 _AUTOMATIC_NUMBER = re.compile(r"_\d+$")
@@ -46,9 +46,6 @@ class _Scope:
         self.weights: dict[str, int | None] = {}
         self.layer = names.NO_SCOPE
         self.is_split = False
-
-
-_layers: weakref.WeakKeyDictionary[GraphInfo, Layers] = weakref.WeakKeyDictionary()
 
 
 def place_of(trace: Trace, name: str, phase: str) -> Place:
@@ -97,7 +94,7 @@ def _forward_name(trace: Trace, name: str) -> str:
 
 def _forward_scopes(trace: Trace) -> Container[str]:
     forward = (name for name in set(trace.table.columns.name) if not in_gradient_scope(name))
-    return names.totals_by_scope((_HELPER.sub("", name), 0) for name in forward)
+    return names.totals_by_scope((_served_op(name), 0) for name in forward)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -111,9 +108,7 @@ def _layers_of(trace: Trace) -> Layers:
         types = {row.name: row.type for row in trace.table.rows if row.kind in (OP, KERNEL)}
         costly = {_forward_name(trace, name) for name in _costly(types, types)}
         return Layers(dict.fromkeys(_forward_name(trace, name) for name in types), costly, {})
-    if graph not in _layers:
-        _layers[graph] = _layers_in(graph)
-    return _layers[graph]
+    return graph.once(_layers_in)
 
 
 def _costly(ops: Iterable[str], types: Mapping[str, str]) -> set[str]:
@@ -134,9 +129,14 @@ def _layers_in(graph: GraphInfo) -> Layers:
     return Layers(forward, _costly(model, structure.types) | weights.keys(), weights)
 
 
+def _served_op(name: str) -> str:
+    start = _HELPER_START.match(name)
+    return _HELPER_END.sub("", name[start.end() :] if start else name)
+
+
 def scopes_of(name: str) -> tuple[str, tuple[str, ...]]:
     """The tower or replica that an op is in, and its other scopes, without those of calls and gradients."""
-    name = _HELPER.sub("", name)
+    name = _served_op(name)
     return _split_path(forward_scope(name) if in_gradient_scope(name) else name.rpartition("/")[0])
 
 

@@ -42,9 +42,13 @@ def waits_for_input(name: str, op_type: str) -> bool:
     return is_input_type(op_type) and "sync_token_q" not in name
 
 
+def is_input(name: str, op_type: str) -> bool:
+    return waits_for_input(name, op_type) or name.startswith("tf.data/")
+
+
 def phase_of(name: str, op_type: str) -> str:
     """A guess from the name. `structure.phase_of` knows better where there is a graph."""
-    if waits_for_input(name, op_type) or name.startswith("tf.data/"):
+    if is_input(name, op_type):
         return INPUT
     if in_gradient_scope(name) and not is_update_type(op_type):
         return BACKWARD

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import re
-import weakref
 from collections import defaultdict
-from typing import Any, Callable, Container, Iterable, List, Mapping, TypeVar
+from typing import Callable, Container, Iterable, List, Mapping
 
 from profhooks.analysis import names
 from profhooks.trace.gradients import forward_in_own_scope, forward_names, in_gradient_scope
@@ -21,35 +19,33 @@ _CALL_TYPES = frozenset({"StatefulPartitionedCall", "If", "Case"})
 _HANDING_ON = frozenset({"Identity", "ReadVariableOp", "Enter", "RefEnter", "Switch", "RefSwitch", "Merge"})
 _NOT_COMPUTING = _HANDING_ON | VARIABLE_TYPES | {"Const", "Placeholder"}
 
-T = TypeVar("T")
 _Lookup = Callable[[str], List[str]]
-
-_structures: weakref.WeakKeyDictionary[GraphInfo, Structure] = weakref.WeakKeyDictionary()
 
 
 def structure_of(graph: GraphInfo) -> Structure:
-    if graph not in _structures:
-        types = {name: node.op for name, node in graph.nodes.items()}
-        _structures[graph] = Structure(types, _data_inputs(graph), graph.nodes_run_as)
-    return _structures[graph]
+    return graph.once(_structure)
 
 
-def _once_a_graph(compute: Callable[..., T]) -> Callable[..., T]:
-    """For a function of some names and a graph. Each trace of a graph asks about the same ops."""
-    answers: weakref.WeakKeyDictionary[GraphInfo, dict[tuple, T]] = weakref.WeakKeyDictionary()
-
-    @functools.wraps(compute)
-    def remembering(*arguments: Any) -> T:
-        key, graph = arguments[:-1], arguments[-1]
-        known = (answers.get(graph) or answers.setdefault(graph, {})) if graph else {}
-        if key not in known:
-            known[key] = compute(*arguments)
-        return known[key]
-
-    return remembering
+def _structure(graph: GraphInfo) -> Structure:
+    types = {name: node.op for name, node in graph.nodes.items()}
+    return Structure(types, _data_inputs(graph, types), graph.nodes_run_as)
 
 
-@_once_a_graph
+def _known_origins(graph: GraphInfo) -> dict[tuple[str, str], tuple[str, str | None]]:
+    return {}
+
+
+def origin_of(trace: Trace, name: str, op_type: str) -> tuple[str, str | None]:
+    """An op's phase and line. Each trace of a graph asks about the same ops, so the graph keeps the answers."""
+    graph = trace.graph_info
+    if graph is None:
+        return phase_in(trace, name, op_type), None
+    known, key = graph.once(_known_origins), (name, op_type)
+    if key not in known:
+        known[key] = phase_of(name, op_type, graph), source_of(name, graph)
+    return known[key]
+
+
 def phase_of(name: str, op_type: str, graph: GraphInfo | None) -> str:
     """Of a trace's op. Its name and type decide if the graph is unknown, or has no such node."""
     nodes = graph.nodes_behind(name) if graph else ()
@@ -75,13 +71,13 @@ def _structure_of_rows(trace: Trace) -> Structure | None:
     return Structure({name: row.type for name, row in rows.items()}, inputs, lambda name: [name] * (name in rows))
 
 
-@_once_a_graph
 def source_of(name: str, graph: GraphInfo | None) -> str | None:
     """The line that made a trace's op, or for a gradient its forward op."""
     if graph is None:
         return None
-    forward = forward_of(name, graph)
-    return (forward not in graph.nodes_behind(name) and graph.source_of(forward)) or graph.source_of(name)
+    nodes = graph.nodes_behind(name)
+    forward = structure_of(graph).forward.get(nodes[0]) if nodes else None
+    return (forward and forward not in nodes and graph.source_of(forward)) or graph.source_of(name)
 
 
 def sources_of(ops: Iterable[str], graph: GraphInfo | None) -> dict[str, str | None]:
@@ -96,7 +92,6 @@ def callers_of(name: str, graph: GraphInfo | None) -> tuple[str, ...]:
     return graph.callers.get(forward_of(name, graph), ())
 
 
-@_once_a_graph
 def forward_of(name: str, graph: GraphInfo) -> str:
     """The node of a trace's op, or for a gradient that of its forward op. Its own name if that does not tell."""
     nodes = graph.nodes_behind(name)
@@ -145,10 +140,10 @@ class Structure:
 
     def phase_of(self, name: str, op_type: str, node: str) -> str:
         """Of a trace's op that stands for `node`. Names decide where no edge does, as when gradients are fed."""
-        by_name = names.phase_of(name, op_type)
-        if by_name == names.INPUT or names.is_update_type(op_type):
-            return by_name
-        return self.phases.get(node) or (names.FORWARD if node in self.model else by_name)
+        by_edges = self.phases.get(node) or (names.FORWARD if node in self.model else None)
+        if by_edges and not (names.is_input(name, op_type) or names.is_update_type(op_type)):
+            return by_edges
+        return names.phase_of(name, op_type)
 
     def variable_behind(self, name: str) -> str | None:
         """The variable that a node is, reads or hands on."""
@@ -192,14 +187,14 @@ class Structure:
                     pending.append(user)
 
 
-def _data_inputs(graph: GraphInfo) -> dict[str, list[str]]:
+def _data_inputs(graph: GraphInfo, types: dict[str, str]) -> dict[str, list[str]]:
     nodes = graph.nodes
     # Each result of one of these is one of its inputs, and has nothing to do with the others.
-    bundles = {name: list(node.input) for name, node in nodes.items() if node.op == "IdentityN"}
+    bundles = {name: nodes[name].input[:] for name, op_type in types.items() if op_type == "IdentityN"}
     inputs = {}
     for name, node in nodes.items():
         found = []
-        for edge in node.input:
+        for edge in node.input[:]:  # A slice is quicker to walk than the field.
             producer, _, slot = edge.partition(":")
             if producer in bundles and int(slot or 0) < len(bundles[producer]):
                 producer = bundles[producer][int(slot or 0)].partition(":")[0]
@@ -219,8 +214,9 @@ def _named_gradients(inputs: Mapping[str, list[str]], nodes_run_as: _Lookup) -> 
         if name not in gradients:
             scope = name.rpartition("/")[0]
             last_in[scope] = name
-            user_in.update({(scope, each): name for each in inputs[name]})
-            own = next((each for each in forward_in_own_scope(name) if each in inputs), None)
+            for each in inputs[name]:
+                user_in[scope, each] = name
+            own = next(filter(inputs.__contains__, forward_in_own_scope(name)), None) if "_grad" in name else None
             if own:
                 forward[name] = own
 
@@ -234,7 +230,8 @@ def _named_gradients(inputs: Mapping[str, list[str]], nodes_run_as: _Lookup) -> 
         return found[0] if found else last_in.get(scope)
 
     for name in filter(gradients.__contains__, inputs):
-        paths, found = forward_names(name), None
+        paths = forward_names(name)
+        found = paths[0] if paths and paths[0] in inputs else None  # As for most.
         while paths and not found:
             choices = (next(iter(nodes_run_as(path)), None) or in_scope(name, path) for path in paths)
             found = next(filter(None, choices), None)

@@ -30,7 +30,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _run(sys.argv[1:] if argv is None else argv)
+        return _run(sys.argv[1:] if argv is None else argv, is_whole_process=argv is None)
     except (InputError, TraceError, OSError) as error:
         _complain(f"profhooks: {printable(str(error))}")
         return 2
@@ -52,7 +52,7 @@ def _flush(stream: TextIO) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _run(argv: Sequence[str]) -> int:
+def _run(argv: Sequence[str], is_whole_process: bool) -> int:
     parser = _Parser(
         prog="profhooks", description="Find out why TensorFlow training is slow, and what fills its memory."
     )
@@ -82,5 +82,7 @@ def _run(argv: Sequence[str]) -> int:
         return 130
     finally:
         if only_reads:
+            if is_whole_process:
+                gc.freeze()  # This spares the exit a last collection, of all that was read.
             gc.enable()
             _flush(sys.stdout)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-_GRADIENT_SCOPE = re.compile(r"(?:^|(?<=/))(?:gradients(?:_\d+)?|gradient_tape)/")
+# At the start or after a slash. A pattern that opens with plain text is searched for many times faster.
+_GRADIENT_SCOPE = re.compile(r"gradient(?<![^/]gradient)(?:s(?:_\d+)?|_tape)/")
 _GRADIENT_OF_OP = re.compile(r"_grad(?:_\d+)?/")
 
 
@@ -41,6 +42,6 @@ def forward_scope(name: str) -> str:
 
 def forward_in_own_scope(name: str) -> list[str]:
     """The same for `tf.gradients(name=...)`. Only a graph that has such a node can confirm it."""
-    path, *gradient = _GRADIENT_OF_OP.split(name, 1) if "_grad" in name else [name]
+    path, *gradient = _GRADIENT_OF_OP.split(name, 1)
     parts = path.split("/") if gradient else []
     return ["/".join(parts[start:]) for start in range(1, len(parts))]

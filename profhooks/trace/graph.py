@@ -9,7 +9,7 @@ import json
 import re
 import threading
 import weakref
-from typing import Any, Callable, Iterator, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple, TypeVar
 
 from tensorboard.compat.proto import graph_pb2
 
@@ -28,9 +28,12 @@ CALL_OUTPUTS = "/outputs"
 _INLINED_SCOPE = re.compile(r"/(body|cond|then|else|branch\d+)/_\d+/")
 # The optimiser names a rewritten node after its stage and the node that it replaces.
 _REWRITTEN = re.compile(r"ArithmeticOptimizer/[A-Za-z]+_(?:(?:Leaf|Internal)_\d+_|Add_(?=\D)|Mul_(?=\D))?")
-_ADDED = re.compile(r"^ConstantFolding/|-\d+-(\d+-)?\w+-(LayoutOptimizer|AutoMixedPrecision)$")
+_ADDED = re.compile(r"-\d+-(\d+-)?\w+-(LayoutOptimizer|AutoMixedPrecision)$")
+_FOLDED = "ConstantFolding/"
 _LARGEST_KEPT_CONSTANT_BYTES = 1024
 _MOST_LINES = 4
+
+T = TypeVar("T")
 
 
 class Variable(NamedTuple):
@@ -63,6 +66,13 @@ class GraphInfo:
         self._fingerprint = ""
         self._aliases: dict[str, list[str]] | None = None
         self._nodes: dict[str, Any] | None = None
+        self._computed: dict[Callable[[GraphInfo], Any], Any] = {}
+
+    def once(self, compute: Callable[[GraphInfo], T]) -> T:
+        """`compute(self)`, shared between all the traces of this graph."""
+        if compute not in self._computed:
+            self._computed[compute] = compute(self)
+        return self._computed[compute]
 
     @property
     def fingerprint(self) -> str:
@@ -103,7 +113,7 @@ class GraphInfo:
     def nodes_behind(self, name: str) -> list[str]:
         """The same for any row. Graph optimisation and XLA name their ops after the ones they replace."""
         found = self.nodes_run_as(name)
-        name = name if found else _ADDED.sub("", _REWRITTEN.sub("", name))
+        name = name if found else _before_rewriting(name)
         while name and not found:
             found = self.nodes_run_as(name)
             name = name.rpartition("/")[0]
@@ -111,8 +121,8 @@ class GraphInfo:
 
     def source_of(self, name: str) -> str | None:
         """The line that made an op, or a gradient's forward op. Rewritten ops are named after those they replace."""
-        name = next((each for each in forward_names(name) if each in self.sources), name)
-        name = name if name in self.sources else _ADDED.sub("", _REWRITTEN.sub("", name))
+        name = next(filter(self.sources.__contains__, forward_names(name)), name)
+        name = name if name in self.sources else _before_rewriting(name)
         while name and name not in self.sources:
             lines = {self.sources.get(node) for node in self.nodes_run_as(name)} if self.functions else ()
             if lines:
@@ -133,7 +143,12 @@ class GraphInfo:
         return shapes.pop() if len(shapes) == 1 else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self), _nodes=None, _aliases=None)
+        return dict(vars(self), _nodes=None, _aliases=None, _computed={})
+
+
+def _before_rewriting(name: str) -> str:
+    name = _ADDED.sub("", _REWRITTEN.sub("", name))
+    return name[len(_FOLDED) :] if name.startswith(_FOLDED) else name
 
 
 def warn_unreadable(error: Exception) -> None:

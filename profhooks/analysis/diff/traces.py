@@ -83,8 +83,11 @@ class _Group(TrainOp):
 
 
 def _trains(trace: Trace) -> bool:
-    phases = (phase_in(trace, op.first.name, op.first.type) for op in op_runs(trace) if op.total_us is not None)
-    trains = any(phase in (names.BACKWARD, names.UPDATE) for phase in phases)
+    trains = any(map(names.is_update_type, set(trace.table.columns.type))) or any(
+        phase_in(trace, op.first.name, op.first.type) in (names.BACKWARD, names.UPDATE)
+        for op in op_runs(trace)
+        if op.total_us is not None
+    )
     trace.compact()
     return trains
 
@@ -134,7 +137,7 @@ def _pair(old: list[_Group], new: list[_Group]) -> list[tuple[_Group, _Group]]:
 
 
 def _is_same_train_op(a: _Group, b: _Group) -> bool:
-    if a.fetches and a.fetches == b.fetches:
+    if a.fetches == b.fetches and (a.fetches or a.timed_ops == b.timed_ops):
         return True
     if a.trains() != b.trains():
         return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import weakref
 from typing import NamedTuple
 
 from profhooks.trace.graph import GraphInfo
@@ -25,14 +24,11 @@ class Cache(NamedTuple):
         return batch_bytes is None or batch_bytes / _BATCH_FACTOR <= bytes_per_step <= batch_bytes * _BATCH_FACTOR
 
 
-_lines: weakref.WeakKeyDictionary[GraphInfo, list[str | None]] = weakref.WeakKeyDictionary()
-
-
 def filling_cache(trace: Trace) -> Cache | None:
     if trace.xplane and b"MemoryCache" not in trace.xplane.data:  # This spares most jobs a second reading.
         return None
     graph, table = trace.graph_info, trace.table
-    lines = _cache_lines(graph) if graph and not graph.functions else []
+    lines = graph.once(_cache_lines) if graph and not graph.functions else []
     stages = trace.input_pipeline.stages if trace.input_pipeline else ()
     known = set(lines) or {stage.source for stage in stages if stage.iterator.startswith("MemoryCache")}
     source = known.pop() if len(known) == 1 else None
@@ -48,13 +44,11 @@ def filling_cache(trace: Trace) -> Cache | None:
 
 def _cache_lines(graph: GraphInfo) -> list[str | None]:
     """One for each cache that has no file."""
-    if graph not in _lines:
-        nodes = graph.nodes
-        caches = (node for node in nodes.values() if node.op.startswith("CacheDataset") and len(node.input) > 1)
-        _lines[graph] = [
-            graph.source_of(cache.name)
-            for cache in caches
-            for file in [nodes.get(cache.input[1])]
-            if file is not None and file.op == "Const" and not any(file.attr["value"].tensor.string_val)
-        ]
-    return _lines[graph]
+    nodes = graph.nodes
+    caches = (node for node in nodes.values() if node.op.startswith("CacheDataset") and len(node.input) > 1)
+    return [
+        graph.source_of(cache.name)
+        for cache in caches
+        for file in [nodes.get(cache.input[1])]
+        if file is not None and file.op == "Const" and not any(file.attr["value"].tensor.string_val)
+    ]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import weakref
 from typing import Iterable, NamedTuple
 
 from profhooks.analysis import names
@@ -19,16 +18,12 @@ class VariableMemory(NamedTuple):
     state_bytes: int | None  # What the optimiser keeps for it, moving averages included.
 
 
-_owners: weakref.WeakKeyDictionary[GraphInfo, dict[str, str]] = weakref.WeakKeyDictionary()
-
-
 def by_variable(variables: Iterable[Variable], graph: GraphInfo) -> tuple[VariableMemory, ...]:
     """Largest first. A variable that is no weight's state, such as a counter, has a row of its own."""
-    if graph not in _owners:
-        _owners[graph] = _weight_of_each_state(graph)
+    owners = graph.once(_weight_of_each_state)
     sizes: dict[str, tuple[list[int | None], list[int | None]]] = {}
     for variable in variables:
-        weight = _owners[graph].get(variable.name)
+        weight = owners.get(variable.name)
         own, state = sizes.setdefault(weight or variable.name, ([], []))
         (state if weight else own).append(variable.bytes)
     rows = (VariableMemory(name, _total(own), _total(state)) for name, (own, state) in sizes.items())

@@ -126,7 +126,7 @@ def measure_time(trace: Trace, within: str | None = None) -> StepTime:
         by_phase=_totals(by_phase),
         transfers=_transfers(table),
         critical_path=critical_path(trace),
-        parameters=_parameters(trace),
+        parameters=_parameters(trace, trains=names.UPDATE in by_phase),
         flops=flops,
         flops_left_out=flops_left_out,
         flops_per_sec=flops_rate(flops, wall_us),
@@ -175,8 +175,10 @@ def _transfers(table: Table) -> tuple[Transfer, ...]:
     return tuple(sorted(transfers, key=lambda transfer: -transfer.total_us))
 
 
-def _parameters(trace: Trace) -> int | None:
+def _parameters(trace: Trace, trains: bool) -> int | None:
     variables = trace.graph_info.variables if trace.graph_info else None
     if variables is None or any(variable.trainable is None for variable in variables):
         return None
-    return sum_if_known(variable.elements for variable in variables if variable.trainable)
+    count = sum_if_known(variable.elements for variable in variables if variable.trainable)
+    # An imported graph trains variables that it does not list as trainable.
+    return None if trains and not count else count

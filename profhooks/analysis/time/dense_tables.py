@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import re
-import weakref
 from collections import Counter
 from typing import NamedTuple, Tuple
 
@@ -49,9 +48,6 @@ class DenseTable(NamedTuple):
 class _Table(NamedTuple):
     variable: Variable
     shape: Shape
-
-
-_lookups: weakref.WeakKeyDictionary[GraphInfo, dict[str, _Table]] = weakref.WeakKeyDictionary()
 
 
 def dense_table(trace: Trace) -> DenseTable | None:
@@ -117,10 +113,8 @@ def _rows_looked_up(trace: Trace, graph: GraphInfo) -> dict[_Table, int]:
     table = trace.table
     rows: Counter[_Table] = Counter()
     for index in sorted(index for op_type in _LOOKUP_TYPES for index in table.rows_of_type(op_type)):
-        if graph not in _lookups:
-            _lookups[graph] = _find_lookups(graph)
         name = table.columns.name[index]
-        source = next(filter(None, map(_lookups[graph].get, graph.nodes_run_as(name))), None)
+        source = next(filter(None, map(graph.once(_find_lookups).get, graph.nodes_run_as(name))), None)
         if source:
             result = next((output.shape for output in table.outputs(index)), None) or graph.static_shape(name, 0)
             ids = table.recorded_inputs(index)[1:2]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Iterable, NamedTuple
 
-from profhooks.analysis.structure import phase_in, source_of
+from profhooks.analysis.structure import origin_of
 from profhooks.analysis.time.flops import flops_of, has_flops
 from profhooks.analysis.time.work import work_of
 from profhooks.trace.rows import KERNEL, OP, Row
@@ -41,10 +41,13 @@ def op_runs(trace: Trace) -> list[OpRuns]:
     for index, row in enumerate(rows):
         if (row.kind == OP and row.name != "_SOURCE") or (row.kind == KERNEL and index not in work.dispatch_of):
             grouped[row.name, row.device].append(index)
+    durations_us = list(trace.table.columns.duration_us)
+    for index, launch_us in work.open_calls.items():
+        durations_us[index] = launch_us
     ops = []
     for indexes in grouped.values():
         first = rows[indexes[0]]
-        own_us = sum([work.open_calls.get(index, rows[index].duration_us) for index in indexes])
+        own_us = sum(map(durations_us.__getitem__, indexes))
         if first.device in work.gpu_devices and first.kind == OP:
             kernels_us = sum(work.durations_us[index] or 0 for index in indexes) if work.kernels_known else None
             ops.append(OpRuns(first, indexes, kernels_us, own_us))
@@ -55,12 +58,11 @@ def op_runs(trace: Trace) -> list[OpRuns]:
 
 
 def op_times(trace: Trace) -> tuple[OpTime, ...]:
-    graph = trace.graph_info
     ops = []
     for first, indexes, total_us, dispatch_us in op_runs(trace):
         name, op_type = first.name, first.type
         flops = sum_if_known(flops_of(trace, index) for index in indexes) if has_flops(op_type) else None
-        phase, source, rate = phase_in(trace, name, op_type), source_of(name, graph), flops_rate(flops, total_us)
+        (phase, source), rate = origin_of(trace, name, op_type), flops_rate(flops, total_us)
         ops.append(OpTime(name, op_type, first.device, len(indexes), total_us, dispatch_us, phase, source, flops, rate))
     return tuple(ops)
 

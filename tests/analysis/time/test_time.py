@@ -85,6 +85,12 @@ def test_flops_parameters_and_source_lines(graph):
     assert any("Fused" in op.type and op.flops == product for op in time.ops)
 
 
+def test_parameters_are_unknown_if_no_trained_variable_is_listed_as_trainable(graph):
+    weights = tf.Variable(tf.ones([8]), trainable=False)
+    train_op = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(weights**2), var_list=[weights])
+    assert profhooks.analyze_time(support.trace_of(train_op)).parameters is None
+
+
 def test_a_slow_dataset_is_input_bound(graph):
     dataset = tf.data.Dataset.from_tensors(1.0).repeat().map(lambda x: sleeper(0.05, x, "read"))
     assert typical_kinds(tf.data.make_one_shot_iterator(dataset).get_next() * 2) == ["input_bound"]
