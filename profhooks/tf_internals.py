@@ -370,7 +370,7 @@ class Doing(enum.IntEnum):
 # Each is searched for in "file:function".
 _DOING = {
     Doing.TRACING: r"/func_graph.py:func_graph_from_py_func$",
-    Doing.INPUT: r"/python/(data/|distribute/input_lib)",
+    Doing.INPUT: r"/python/(data/(?!ops/optional_ops)|distribute/input_lib)",
     Doing.SUMMARIES: r"/python/(summary/|ops/summary_ops_v2)|/tensorboard/",
     Doing.WAITING: r"/framework/ops.py:_numpy$",
     Doing.CONVERTING: r"/constant_op.py:convert_to_eager_tensor$",
@@ -380,6 +380,11 @@ _DOING = {
     Doing.OPS: r"/python/(ops/(?!weak_tensor)|eager/backprop)|keras/(src/)?(optimizer|losses|metrics|ops/)",
     Doing.OTHER: r"/(tensorflow(_core|_estimator)?|(tf_)?keras)/",
 }
+
+
+def is_executing(code: CodeType) -> bool:
+    """For a thread's innermost frame: whether it has let go of the GIL to run a graph."""
+    return code.co_name in ("quick_execute", "_call_tf_sessionrun")
 
 
 def doing_in(code: CodeType, line: int) -> Doing | None:

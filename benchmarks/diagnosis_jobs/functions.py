@@ -1,6 +1,8 @@
 """Loops of tf.function calls, under StepTracer."""
 
 import json
+import queue
+import threading
 import time
 
 import numpy as np
@@ -44,6 +46,23 @@ def function_python_inside_step(trial):
             with tracer.step():
                 scaled = (batch - 0.5) / 0.29 if trial.fixed else standardize(batch)  # cause
                 train_step(scaled, answers)
+            trial.tick()
+
+
+@job("python_bound", HAS_TF2)
+def function_loader_thread(trial):
+    def load(ready):  # cause
+        for batch, answers in data.batches(230):
+            rows = batch if trial.fixed else [[float(pixel > 0.25) for pixel in row] for row in batch.tolist()]  # cause
+            ready.put((np.asarray(rows, np.float32), answers))  # cause
+
+    train_step, ready = tf.function(Learner(models.keras_mlp()).update), queue.Queue(8)
+    threading.Thread(target=load, args=[ready]).start()
+    with trial.step_tracer() as tracer:
+        for _ in range(230):
+            batch, answers = ready.get()
+            with tracer.step():
+                train_step(batch, answers)
             trial.tick()
 
 

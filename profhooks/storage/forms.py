@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+NULL = type(None)
+
 
 class Value:
     """A JSON value of one of some types."""
 
     def __init__(self, *types: type) -> None:
         self._types = types
+        self.is_optional = NULL in types
 
     def write(self, value: Any) -> Any:
         return value
@@ -53,10 +56,10 @@ class Record(Value):
     def read(self, stored: Any) -> Any:
         if super().read(stored) is None:
             return None
-        return self._make(**{key: form.read(stored[key]) for key, form in self._keys.items()})
+        values = {key: stored.get(key) if form.is_optional else stored[key] for key, form in self._keys.items()}
+        return self._make(**{key: form.read(values[key]) for key, form in self._keys.items()})
 
 
-NULL = type(None)
 TEXT, TEXT_OR_NULL = Value(str), Value(str, NULL)
 AMOUNT, AMOUNT_OR_NULL = Amount(int), Amount(int, NULL)
 NUMBER, NUMBER_OR_NULL = Amount(float, int), Amount(float, int, NULL)

@@ -10,7 +10,7 @@ from profhooks import files
 from profhooks.log import logger
 from profhooks.storage.forms import AMOUNT, AMOUNT_OR_NULL, NULL, NUMBER, TEXT, TEXT_OR_NULL, Many, Record, Value
 from profhooks.storage.store import read_versioned, reading
-from profhooks.trace.job_log import Constant, Feed, GraphGrowth, JobLog, Part, Retrace, Stalls, Stretch
+from profhooks.trace.job_log import Constant, Feed, GilRival, GraphGrowth, JobLog, Part, Retrace, Stalls, Stretch
 from profhooks.trace.trace import TraceError
 from profhooks.units import printable
 
@@ -65,6 +65,7 @@ _JOB_LOG = Record(
     growth=Record(GraphGrowth, NULL, ops=AMOUNT, steps=AMOUNT, source=TEXT_OR_NULL),
     retraces=Many(_RETRACE),
     constants=Many(Record(Constant, op=TEXT, bytes=AMOUNT, source=TEXT_OR_NULL)),
+    gil_rival=Record(GilRival, NULL, function=TEXT, source=TEXT, held_share=NUMBER),
 )
 
 

@@ -94,6 +94,14 @@ class Constant(NamedTuple):
     source: str | None
 
 
+class GilRival(NamedTuple):
+    """The user's code that ran most on other threads while the step's graph ran."""
+
+    function: str
+    source: str
+    held_share: float  # Of the runs' time, for how much such threads held the GIL.
+
+
 @dataclass(frozen=True)
 class JobLog:
     """A job so far. A later log with the same `id` replaces this one."""
@@ -114,6 +122,7 @@ class JobLog:
     growth: GraphGrowth | None = None
     retraces: tuple[Retrace, ...] = ()
     constants: tuple[Constant, ...] = ()  # The largest few, of 1 MiB or more.
+    gil_rival: GilRival | None = None
 
     @property
     def startup_us(self) -> int:

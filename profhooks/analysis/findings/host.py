@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Iterator
 
+from profhooks.analysis.findings.input import waits_steadily_for_input
 from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, most_often, named
+from profhooks.analysis.findings.rules import LEAST_LOSS_US
 from profhooks.analysis.job.account import total_us
 from profhooks.trace.job_log import FEED, OPS, PYTHON, STEPS, Feed
-from profhooks.units import format_bytes
+from profhooks.units import format_bytes, format_share
 
 _FEED_PLUMBING_US = 500
+_LEAST_HELD_GIL_SHARE = 0.5
 _SLOWEST_COPY_BYTES_PER_US = 1000
 _UNTRACED_EAGER_OVERHEAD_SHARE = 2 / 3
 
@@ -70,6 +73,23 @@ def eager_execution(ledger: Ledger) -> Iterator[Cause]:
             else "Put the whole step, with its update, in one function under @tf.function."
         )
         yield Cause("eager_execution", message, advice, source, lost_us, parts, is_estimate=True)
+
+
+def rival_thread(ledger: Ledger) -> Iterator[Cause]:
+    rival = ledger.log.gil_rival
+    if rival is None or rival.held_share < _LEAST_HELD_GIL_SHARE:
+        return
+    # A step that calls Python itself, or waits for input, has a finding of its own for that time.
+    if ledger.job.median(lambda trace: trace.python_work.duration_us) or waits_steadily_for_input(ledger.job):
+        return
+    lost_us = ledger.beyond_work_us(lambda trace: min(trace.wall_us, trace.op_time_us), rival.held_share)
+    if ledger.matters(lost_us, LEAST_LOSS_US):
+        message = (
+            f"Waiting for the GIL takes {ledger.amount(lost_us)}. Other threads hold it for "
+            f"{format_share(rival.held_share)} of each run, chiefly in {named(rival.function, rival.source)}."
+        )
+        advice = "Threads cannot run Python side by side: use whole-array NumPy there, or move it to another process."
+        yield Cause("python_bound", message, advice, rival.source, lost_us, ledger.plain_runs())
 
 
 def python_bound(ledger: Ledger) -> Iterator[Cause]:

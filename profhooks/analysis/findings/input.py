@@ -7,7 +7,7 @@ from typing import Iterator, Sequence
 
 from profhooks.analysis.findings.finding import Diagnosis
 from profhooks.analysis.findings.input_advice import advice_for, bottleneck_sentence
-from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, has_judged_loop, most_often, named
+from profhooks.analysis.findings.ledger import PLUMBING_US, Cause, Ledger, chief, has_judged_loop, named
 from profhooks.analysis.findings.losses import losses
 from profhooks.analysis.findings.rules import LEAST_LOSS_US, Facts, rule
 from profhooks.analysis.input.stages import LEAST_WAIT_SHARE, typical_pipeline
@@ -15,11 +15,15 @@ from profhooks.analysis.job.account import total_us
 from profhooks.analysis.job.matching import Job, ordinary_run_us
 from profhooks.analysis.time.symptoms import Symptoms
 from profhooks.trace.input_pipeline import InputPipeline
-from profhooks.trace.job_log import INPUT, OPS, OTHER_RUNS, STEPS, SUMMARY
+from profhooks.trace.job_log import INPUT, OTHER_RUNS
 
 _LEAST_INPUT_SHARE = 0.2
 _LEAST_WAITING_STEPS = 1 / 3
 _MOST_WAIT_PER_UNTRACED_STEP = 2
+_RESTART_ADVICE = (
+    "Batches were ready in the steps that were measured, so look at each epoch's start: "
+    "repeat() the dataset and keep one iterator, or make epochs longer."
+)
 
 
 def _steady_wait_us(step: Symptoms) -> int:
@@ -107,14 +111,13 @@ def input_holds_gil(ledger: Ledger) -> Iterator[Cause]:
     if not (pipeline and stage and stage.holds_gil) or waits_steadily_for_input(ledger.job):
         return
     waits = ledger.unexplained(OTHER_RUNS, activity=INPUT)
-    runs = [part for part in ledger.unexplained(STEPS) if part.activity not in (OPS, SUMMARY)]
-    # The stage also takes a core from the ops, so the quickest trace is the nearest to the truth.
-    work_us = min(min(step.wall_us, step.op_time_us) - step.input_wait.duration_us for step in steps)
-    in_runs_us = total_us(runs) - ledger.log.stalls.total_us - work_us * most_often(runs)
-    lost_us = total_us(waits) + min(max(0, in_runs_us), (pipeline.wait_share or 0) * total_us(runs))
+    lost_us = total_us(waits) + ledger.beyond_work_us(
+        lambda step: min(step.wall_us, step.op_time_us) - step.input_wait.duration_us, pipeline.wait_share or 0
+    )
     if ledger.matters(lost_us, LEAST_LOSS_US):
         message = f"Waiting for batches and for the GIL takes {ledger.amount(lost_us)}.{bottleneck_sentence(pipeline)}"
-        yield Cause("input_bound", message, advice_for(pipeline), stage.source or ledger.log.source, lost_us, waits)
+        source = stage.source or ledger.log.source
+        yield Cause("input_bound", message, advice_for(pipeline), source, lost_us, waits + ledger.plain_runs())
 
 
 def input_outside_step(ledger: Ledger) -> Iterator[Cause]:
@@ -125,7 +128,8 @@ def input_outside_step(ledger: Ledger) -> Iterator[Cause]:
             f"Waiting for batches takes {ledger.amount(total_us(parts))}: "
             f"{ledger.pace(parts)}, in {named(part.name, part.source)}.{bottleneck_sentence(pipeline)}"
         )
-        advice = advice_for(pipeline)
+        is_ready = pipeline and pipeline.wait_share is not None and pipeline.wait_share < LEAST_WAIT_SHARE
+        advice = _RESTART_ADVICE if is_ready else advice_for(pipeline)
         if ledger.log.interface == "session":
             advice += " Build the model on the iterator's tensors, so that batches need not be fetched and fed."
         source = _source(pipeline) or part.source or ledger.log.source

@@ -7,7 +7,8 @@ from typing import Callable, Iterable, NamedTuple, Sequence
 
 from profhooks.analysis.job.account import loop_steps, total_us
 from profhooks.analysis.job.matching import Job, is_run, ordinary_run_us
-from profhooks.trace.job_log import PROFILER, STEPS, SUMMARY, Part, Stretch
+from profhooks.analysis.time.symptoms import Symptoms
+from profhooks.trace.job_log import OPS, PROFILER, STEPS, SUMMARY, Part, Stretch
 from profhooks.units import format_share, format_us, short_source
 
 PLUMBING_US = 200  # What any step spends in Python, in a hook, or on a tiny run.
@@ -67,6 +68,18 @@ class Ledger:
         with_summaries = [part for part in runs if part.activity == SUMMARY]
         warm_steps = most_often(with_summaries) + most_often(part for part in runs if part not in with_summaries)
         return max(0, self.steps - warm_steps) * self.warm_run_us
+
+    def plain_runs(self) -> list[Part]:
+        return [part for part in self.unexplained(STEPS) if part.activity not in (OPS, SUMMARY)]
+
+    def beyond_work_us(self, work_us: Callable[[Symptoms], int], most_share: float) -> float:
+        """What the plain runs take beyond their ops' work, up to a share of them. 0 without a trace.
+
+        Whatever holds them up also takes a core from the ops, so the quickest trace is the nearest to the truth.
+        """
+        runs, traces = self.plain_runs(), self.job.traces_of_step().values()
+        beyond_us = total_us(runs) - self.log.stalls.total_us - min(map(work_us, traces), default=0) * most_often(runs)
+        return min(max(0, beyond_us), most_share * total_us(runs)) if traces else 0
 
     def warm_up_us(self, figure: Callable[[Stretch], int]) -> float:
         """How much longer an occasional task took the first time than later, as it built its ops."""

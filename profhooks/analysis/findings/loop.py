@@ -80,6 +80,7 @@ _LOOP_RULES: tuple[Callable[[Ledger], Iterator[Cause]], ...] = (
     host.eager_execution,
     chores.slow_hook,
     host.python_bound,
+    host.rival_thread,
     stalls,
     slow_start,
 )

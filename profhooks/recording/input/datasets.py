@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 from profhooks import tf_internals
 from profhooks.recording.input.call_sites import CallSites, Line
+from profhooks.recording.input.wrapped_code import wrapped_code
 from profhooks.trace.graph import users_source
 from profhooks.trace.input_pipeline import Dataset, kind_of
 from profhooks.trace.source import is_users_file
@@ -84,7 +85,10 @@ def _earlier_lines(inputs: list[Any], sites: CallSites) -> Iterator[Line]:
 def _with_functions(dataset: Dataset, graphs: list[Any]) -> Dataset:
     """Where a function only wraps Python code, that code is what the user knows the stage by."""
     functions = _python_functions(graphs)
-    codes = filter(None, map(_users_code, functions))
+    codes = list(filter(None, map(_users_code, functions)))
+    wrapped = None if codes or dataset.kind != "Generator" else next(filter(None, map(wrapped_code, functions)), None)
+    if wrapped:  # Keras made this dataset, so the user's line is only that of `fit`.
+        codes, dataset = [wrapped], dataset._replace(source=f"{wrapped.co_filename}:{wrapped.co_firstlineno}")
     return dataset._replace(
         function=next((code.co_name for code in codes if code.co_name != "<lambda>"), dataset.function),
         runs_python=bool(functions),

@@ -8,10 +8,11 @@ import time
 import uuid
 from collections import Counter
 from types import CodeType, FrameType
-from typing import Callable, Iterator, NamedTuple
+from typing import Callable, Iterator, Mapping, NamedTuple
 
 from profhooks.log import WarnOnce
 from profhooks.pipeline.pipeline import writers
+from profhooks.recording.job.rivals import Rivals
 from profhooks.recording.job.stacks import Caller, place_of
 from profhooks.recording.job.stopwatch import BETWEEN, OUR_WORK, Label, Stopwatch
 from profhooks.recording.job.timesheet import StepRun, Timesheet
@@ -65,6 +66,7 @@ class Job:
         self._added_ops = 0
         self._growing_lines: Counter[str | None] = Counter()
         self._retraces: dict[tuple[str, str | None], Retrace] = {}
+        self._rivals = Rivals()
 
     # Loops
 
@@ -200,6 +202,10 @@ class Job:
         if seen_at_secs - self._busy_at_secs > _MOST_IDLE_SECS or (is_paused and age_secs > _MOST_PAUSE_SECS):
             self.close()
 
+    def add_gil_look(self, frames: Mapping[int, FrameType], was_taken: bool, secs: float) -> None:
+        if self.watch.label.kind == job_log.STEPS and not writers.busy:
+            self._rivals.add(frames, self.thread_id or 0, was_taken, secs)
+
     # The log
 
     def publish(self) -> None:
@@ -230,4 +236,5 @@ class Job:
             growth=GraphGrowth(self._added_ops, sum(lines.values()), lines.most_common(1)[0][0]) if lines else None,
             retraces=tuple(sorted(self._retraces.values(), key=lambda retrace: -retrace.count)),
             constants=self.constants,
+            gil_rival=self._rivals.chief(),
         )

@@ -14,6 +14,7 @@ from profhooks.trace.job_log import COLD_RUNS, EVALUATION, HOOK, OTHER_RUNS, PYT
 
 _MOST_PLACES = 512  # For each label.
 _MOST_SAMPLED_PARTS = 24  # For each label.
+_LEAST_MISSED_FACTOR = 1.5
 _SAMPLED_KINDS = frozenset({PYTHON, STEPS, HOOK, SESSION_SETUP})
 _MODEL_RUNS = (Doing.CALL, Doing.LAYERS)
 _FRAMEWORK = Label(STEPS, job_log.FRAMEWORK_LOOP)
@@ -109,7 +110,9 @@ class Ledger:
             is_rare = members[0][:2] != label[:2] and (
                 sum(lines[line].secs_in_long_laps for line in members) > 0.8 * seen_secs
             )
-            count = min(laps, round(max(lines[line].long_laps for line in members))) if is_rare else laps
+            # A call that holds the GIL to the end of its lap is often missed.
+            missed = secs / sampled_secs if secs > _LEAST_MISSED_FACTOR * sampled_secs else 1
+            count = min(laps, round(missed * max(lines[line].long_laps for line in members))) if is_rare else laps
             yield members[0] if rank < _MOST_SAMPLED_PARTS else label, secs * seen_secs / sampled_secs, count
 
 

@@ -77,8 +77,9 @@ def _enter(job: Job, kind: str, name: str) -> Label | None:
         if job.watch.label.kind == kind or (kind == EVALUATION and job.claim < TRAINS):
             return None
         # Inside one of TensorFlow's own hooks there is no line of the user's, but the hook's label has one.
-        source = users_line() or job.watch.label.source
-        if kind == EVALUATION and job.origin and source in (job.origin.caller.source, job.watch.label.source):
+        line = users_line()
+        source = line or job.watch.label.source
+        if kind == EVALUATION and job.origin and line in (None, job.origin.caller.source):
             source = job.origin.caller.line_with(_EVALUATION_SETTING)
         return job.enter(job.label(kind, name, source))
     except Exception as error:

@@ -9,12 +9,12 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Callable, Sequence
+from typing import Callable, Mapping, Sequence
 
 from typing_extensions import Protocol
 
 from profhooks.log import WarnOnce
-from profhooks.recording.process import clock
+from profhooks.recording.process import clock, thread_sleeps
 
 # A thread that wakes must wait for the GIL until its holder lets go or 5 ms pass, so it would never see a short stretch
 # of Python. The switch interval is therefore lowered, for at most `_AIMING_SECS` before each sample.
@@ -33,6 +33,9 @@ class Sampled(Protocol):
 
     def add_sample(self, frame: FrameType | None, seen_at_secs: float, period_secs: float, late_secs: float) -> None:
         """The sample stands for `period_secs`, and for up to `late_secs` more if one call held the GIL."""
+
+    def add_gil_look(self, frames: Mapping[int, FrameType], was_taken: bool, secs: float) -> None:
+        """`was_taken`: the sampler had to wait for the GIL."""
 
 
 class Sampler:
@@ -71,15 +74,17 @@ class Sampler:
         if period_secs > _AIMING_SECS:
             late_secs = _sleep(period_secs - _AIMING_SECS / 2)
             if late_secs > _HELD_SECS:
-                _look(subjects, 0, late_secs)
+                _look(subjects, 0, late_secs, was_taken=False)
             aim_secs = self._random.uniform(0, _AIMING_SECS)
         else:
             aim_secs = self._random.uniform(0, 2 * period_secs)
         self._usual_switch_secs = sys.getswitchinterval()
         sys.setswitchinterval(_SHORT_SWITCH_SECS)
+        sleeps = thread_sleeps()
         late_secs = _sleep(aim_secs)
+        was_taken = thread_sleeps() - sleeps > 1
         self._restore_switching()
-        _look(subjects, period_secs, late_secs)
+        _look(subjects, period_secs, late_secs, was_taken)
 
     def _restore_switching(self) -> None:
         # The user may have set one meanwhile. It is kept in whole microseconds, rounded down.
@@ -99,7 +104,7 @@ def _sleep(secs: float) -> float:
     return max(0.0, clock() - due_secs)
 
 
-def _look(subjects: Sequence[Sampled], period_secs: float, late_secs: float) -> None:
+def _look(subjects: Sequence[Sampled], period_secs: float, late_secs: float, was_taken: bool) -> None:
     pauses_gc = _MUST_PAUSE_GC and gc.isenabled()
     if pauses_gc:
         gc.disable()
@@ -107,6 +112,7 @@ def _look(subjects: Sequence[Sampled], period_secs: float, late_secs: float) -> 
         seen_at_secs, frames = clock(), sys._current_frames()
         for subject in subjects:
             subject.add_sample(frames.get(subject.thread_id or 0), seen_at_secs, period_secs, late_secs)
+            subject.add_gil_look(frames, was_taken, period_secs)
     finally:
         frames = {}  # It holds this frame, and so the training thread's variables until the next collection.
         if pauses_gc:

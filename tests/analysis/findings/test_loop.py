@@ -11,7 +11,7 @@ from profhooks.render.text.blocks import as_text
 from profhooks.render.text.time_view import overview_blocks
 from profhooks.trace.graph import GraphInfo
 from profhooks.trace.input_pipeline import InputPipeline, InputStage
-from profhooks.trace.job_log import FRAMEWORK_LOOP, Constant, Feed, GraphGrowth, Retrace, Stalls, Stretch
+from profhooks.trace.job_log import FRAMEWORK_LOOP, Constant, Feed, GilRival, GraphGrowth, Retrace, Stalls, Stretch
 
 LINE = "/src/data.py:52"
 
@@ -232,6 +232,15 @@ def test_a_stage_that_holds_the_gil_costs_what_the_ops_leave_unexplained(work_us
     trace = traced([op("next", 0, 0, "IteratorGetNext"), op("a", 0, work_us // 2), op("b", work_us // 2, work_us // 2)])
     trace.input_pipeline = InputPipeline((InputStage("Map", LINE, 9000, 1, True, True, True),), wait_share=0.9)
     assert savings(log(steps(1000)), traces=[trace]) == expected
+
+
+@pytest.mark.parametrize(
+    "held_share, op_type, expected",
+    [(0.9, "Add", [("python_bound", 0.7)]), (0.2, "Add", []), (0.9, "PyFunc", [("python_op", 0.5)])],
+)
+def test_a_thread_that_holds_the_gil_is_blamed_unless_the_step_called_it(held_share, op_type, expected):
+    trace = traced([op("a", 0, 1500), op("b", 1500, 1500, op_type)])
+    assert savings(log(steps(1000), gil_rival=GilRival("load", LINE, held_share)), traces=[trace]) == expected
 
 
 def test_a_finding_in_the_step_is_a_share_of_the_loop_and_names_its_line():

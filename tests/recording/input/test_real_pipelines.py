@@ -114,6 +114,29 @@ def test_a_generator_and_a_shuffle_get_their_lines(is_eager):
     assert text_of(refilling_shuffle([last])).endswith("# shuffle")
 
 
+@pytest.mark.parametrize("name", ["batches", "__getitem__"])
+def test_what_keras_wraps_is_named_by_its_own_line(name, tmp_path):
+    support.needs_tensorflow_2()
+
+    def batches():  # made here
+        while True:
+            yield np.full([2, 1], nap(1)), np.ones([2, 1], np.float32)
+
+    class Batches(tf.keras.utils.Sequence):
+        def __len__(self):
+            return STEPS
+
+        def __getitem__(self, index):  # made here
+            return np.full([2, 1], nap(1)), np.ones([2, 1], np.float32)
+
+    model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    callback = profhooks.KerasCallback(tmp_path, every_n_steps=5)
+    model.fit(batches() if name == "batches" else Batches(), steps_per_epoch=STEPS, verbose=0, callbacks=[callback])
+    [finding] = [each for each in profhooks.analyze_job(tmp_path)[0].findings if each.kind == "input_bound"]
+    assert text_of(finding.source).startswith(f"def {name}(") and f"Generator({name})" in finding.message
+
+
 def test_a_full_trace_of_the_users_own_takes_the_profiler(graph):
     original, metadata = tf_internals.base_session()._call_tf_sessionrun, v1.RunMetadata()
     total = v1.random_uniform([])

@@ -1,0 +1,51 @@
+import sys
+import threading
+import time
+
+import pytest
+import tensorflow.compat.v1 as tf
+
+import profhooks
+from profhooks.storage.job_logs import read_job_logs
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a thread's sleeps")
+
+
+def spin(done):
+    while not done:
+        [number * 2 for number in range(1000)]
+
+
+def doze(done):
+    while not done:
+        time.sleep(0.2)
+
+
+def rival_beside(functions, folder):
+    done = []
+    threads = [threading.Thread(target=function, args=[done]) for function in functions]
+    square = tf.random.uniform([500, 500])
+    work = tf.reduce_sum(square @ square @ square)
+    with tf.train.MonitoredSession(hooks=[profhooks.TraceHook(folder, every_n_steps=10**6)]) as session:
+        session.run(work)
+        for thread in threads:
+            thread.start()
+        try:
+            until_secs = time.monotonic() + 1.5
+            while time.monotonic() < until_secs:
+                session.run(work)
+        finally:
+            done.append(True)
+    for thread in threads:
+        thread.join()
+    return read_job_logs(str(folder))[0].gil_rival
+
+
+def test_the_thread_that_runs_python_is_told_from_one_that_sleeps(graph, tmp_path):
+    rival = rival_beside([doze, spin], tmp_path)
+    assert rival.function == "spin" and rival.held_share > 0.5
+
+
+def test_a_thread_that_sleeps_does_not_hold_the_gil(graph, tmp_path):
+    rival = rival_beside([doze], tmp_path)
+    assert rival is None or rival.held_share < 0.5
