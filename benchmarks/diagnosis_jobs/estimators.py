@@ -32,7 +32,7 @@ def estimator_train_in_loop(trial):
 
 @job("checkpoint_bound", HAS_ESTIMATOR)
 def estimator_checkpoints(trial):
-    estimator = make_estimator(trial, save_checkpoints_steps=1000 if trial.fixed else 20)  # cause
+    estimator = make_estimator(trial, save_checkpoints_steps=1000 if trial.fixed else 12)  # cause
     estimator.train(input_fn, trial.hooks(), steps=370)  # cause
 
 
@@ -63,7 +63,7 @@ def estimator_heartbeat_hook(trial):
                 # It stands for a request to a scheduler.
                 time.sleep(0.015)  # cause
 
-    heartbeat = HeartbeatHook(500 if trial.fixed else 16)  # cause
+    heartbeat = HeartbeatHook(500 if trial.fixed else 10)  # cause
     make_estimator(trial).train(input_fn, [*trial.hooks(), heartbeat], steps=520)
 
 

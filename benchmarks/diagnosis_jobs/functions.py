@@ -79,7 +79,7 @@ def function_weights_as_json(trial):
             with tracer.step():
                 train_step(batch, answers)
             trial.tick()
-            if step % (500 if trial.fixed else 90) == 0:
+            if step % (500 if trial.fixed else 50) == 0:
                 export(learner.model, trial.path("filters.json"))  # cause
 
 

@@ -51,7 +51,7 @@ def session_py_func_partly_hidden(trial):
     """The backward pass hides a part of the function's time."""
 
     def report(loss):
-        time.sleep(0.05)
+        time.sleep(0.02)
         return loss
 
     with tf.Graph().as_default():

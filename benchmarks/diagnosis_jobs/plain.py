@@ -79,7 +79,7 @@ def plain_saver(trial):
             for step, (batch, answers) in enumerate(data.batches(470), 1):
                 session.run(train_op, {images: batch, labels: answers})
                 trial.tick()
-                if step % (1000 if trial.fixed else 14) == 0:
+                if step % (1000 if trial.fixed else 7) == 0:
                     saver.save(session, trial.path("model"), step)  # cause
 
 
