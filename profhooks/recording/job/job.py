@@ -13,6 +13,7 @@ from typing import Callable, Iterator, Mapping, NamedTuple
 from profhooks.log import WarnOnce
 from profhooks.pipeline.pipeline import writers
 from profhooks.recording.job.rivals import Rivals
+from profhooks.recording.job.sampler import Glimpse
 from profhooks.recording.job.stacks import Caller, place_of
 from profhooks.recording.job.stopwatch import BETWEEN, OUR_WORK, Label, Stopwatch
 from profhooks.recording.job.timesheet import StepRun, Timesheet
@@ -189,12 +190,12 @@ class Job:
         """A short job needs its few hundred samples soon, and a long one has time."""
         return min(max((now_secs - self._started_secs) / 1000, 0.004), 0.05)
 
-    def add_sample(self, frame: FrameType | None, seen_at_secs: float, period_secs: float, late_secs: float) -> None:
-        watch, place = self.watch, place_of(frame, self.step_code)
-        age_secs = seen_at_secs - watch.since_secs
-        if age_secs < 0:
-            return  # The thread has moved on while its stack was being read.
-        watch.add_sample(place, period_secs + min(late_secs, age_secs))
+    def add_sample(self, glimpse: Glimpse, seen_at_secs: float, period_secs: float, late_secs: float) -> None:
+        watch, (samples, since_secs, stack) = self.watch, glimpse
+        place, age_secs = place_of(stack, self.step_code), seen_at_secs - since_secs
+        if age_secs >= 0:  # Otherwise the thread moved on before its stack was read.
+            samples[place] = samples.get(place, 0) + period_secs + min(late_secs, age_secs)
+        watch.end_sample()
         if place.source is not None or self.open_loops or watch.label != BETWEEN:
             self._busy_at_secs = seen_at_secs
         # If none of the user's code runs, as between two cells of a notebook, training that follows is a new job.

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Mapping
 
 from profhooks import tf_internals
-from profhooks.recording.job.stacks import place_of
+from profhooks.recording.job.stacks import place_of, stack_of
 from profhooks.trace.job_log import GilRival
 
 _MOST_LINES = 64
@@ -42,7 +42,7 @@ class Rivals:
         earlier, self._positions = self._positions, {(id(frame), frame.f_lasti) for frame in others}
         lines = [
             ((place.function, place.source), _STILL_VOTE if (id(frame), frame.f_lasti) in earlier else 1)
-            for frame, place in zip(others, map(place_of, others))
+            for frame, place in zip(others, map(place_of, map(stack_of, others)))
             if place.function and place.source
         ]
         self._taken_secs += secs if lines else 0

@@ -9,29 +9,35 @@ import sys
 import threading
 import time
 from types import FrameType
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Dict, List, Mapping, Sequence, Tuple
 
 from typing_extensions import Protocol
 
 from profhooks.log import WarnOnce
+from profhooks.recording.job.stacks import Line, Place, stack_of
+from profhooks.recording.job.stopwatch import Stopwatch
 from profhooks.recording.process import clock, thread_sleeps
 
 # A thread that wakes must wait for the GIL until its holder lets go or 5 ms pass, so it would never see a short stretch
 # of Python. The switch interval is therefore lowered, for at most `_AIMING_SECS` before each sample.
-_SHORT_SWITCH_SECS = 2e-5
+_SHORT_SWITCH_SECS = 5e-5  # Any shorter, and training takes the GIL back before its stack is read.
 _AIMING_SECS = 0.008
 # A longer wait for the GIL means that one call held it, and that call is still on the stack.
 _HELD_SECS = 0.01
 # Python 3.11 can deadlock if it collects garbage while it lists frames (CPython issue 106883).
 _MUST_PAUSE_GC = sys.version_info[:2] == (3, 11)
 
+# The samples of a thread's label, when that began, and its stack.
+Glimpse = Tuple[Dict[Place, float], float, List[Line]]
+
 
 class Sampled(Protocol):
     thread_id: int | None
+    watch: Stopwatch
 
     def sampling_period_secs(self, now_secs: float) -> float: ...
 
-    def add_sample(self, frame: FrameType | None, seen_at_secs: float, period_secs: float, late_secs: float) -> None:
+    def add_sample(self, glimpse: Glimpse, seen_at_secs: float, period_secs: float, late_secs: float) -> None:
         """The sample stands for `period_secs`, and for up to `late_secs` more if one call held the GIL."""
 
     def add_gil_look(self, frames: Mapping[int, FrameType], was_taken: bool, secs: float) -> None:
@@ -72,19 +78,19 @@ class Sampler:
     def _sample_once(self, subjects: Sequence[Sampled]) -> None:
         period_secs = max(min(subject.sampling_period_secs(clock()) for subject in subjects), _AIMING_SECS / 2)
         if period_secs > _AIMING_SECS:
-            late_secs = _sleep(period_secs - _AIMING_SECS / 2)
-            if late_secs > _HELD_SECS:
-                _look(subjects, 0, late_secs, was_taken=False)
+            due_secs = clock() + period_secs - _AIMING_SECS / 2
+            time.sleep(period_secs - _AIMING_SECS / 2)
+            if clock() - due_secs > _HELD_SECS:
+                _look(subjects, 0, due_secs, thread_sleeps())
             aim_secs = self._random.uniform(0, _AIMING_SECS)
         else:
             aim_secs = self._random.uniform(0, 2 * period_secs)
+        sleeps, due_secs = thread_sleeps(), clock() + aim_secs
         self._usual_switch_secs = sys.getswitchinterval()
         sys.setswitchinterval(_SHORT_SWITCH_SECS)
-        sleeps = thread_sleeps()
-        late_secs = _sleep(aim_secs)
-        was_taken = thread_sleeps() - sleeps > 1
+        time.sleep(aim_secs)
         self._restore_switching()
-        _look(subjects, period_secs, late_secs, was_taken)
+        _look(subjects, period_secs, due_secs, sleeps)
 
     def _restore_switching(self) -> None:
         # The user may have set one meanwhile. It is kept in whole microseconds, rounded down.
@@ -97,21 +103,20 @@ class Sampler:
         self._restore_switching()
 
 
-def _sleep(secs: float) -> float:
-    """Gives how late it woke."""
-    due_secs = clock() + secs
-    time.sleep(secs)
-    return max(0.0, clock() - due_secs)
-
-
-def _look(subjects: Sequence[Sampled], period_secs: float, late_secs: float, was_taken: bool) -> None:
+def _look(subjects: Sequence[Sampled], period_secs: float, due_secs: float, earlier_sleeps: int) -> None:
     pauses_gc = _MUST_PAUSE_GC and gc.isenabled()
     if pauses_gc:
         gc.disable()
     try:
+        # Training may take the GIL back within a tenth of a millisecond, so all that can change is read first.
         seen_at_secs, frames = clock(), sys._current_frames()
-        for subject in subjects:
-            subject.add_sample(frames.get(subject.thread_id or 0), seen_at_secs, period_secs, late_secs)
+        glimpses = [
+            (each.watch.start_sample(), each.watch.since_secs, stack_of(frames.get(each.thread_id or 0)))
+            for each in subjects
+        ]
+        was_taken = thread_sleeps() - earlier_sleeps > 1
+        for subject, glimpse in zip(subjects, glimpses):
+            subject.add_sample(glimpse, seen_at_secs, period_secs, max(0.0, seen_at_secs - due_secs))
             subject.add_gil_look(frames, was_taken, period_secs)
     finally:
         frames = {}  # It holds this frame, and so the training thread's variables until the next collection.

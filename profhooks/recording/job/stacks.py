@@ -6,7 +6,7 @@ import linecache
 import re
 import sys
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import NamedTuple, Tuple
 
 from profhooks import tf_internals
 from profhooks.tf_internals import Doing
@@ -17,6 +17,8 @@ _HOOK_CALLER = "timed_hook"
 # A call can go on for some lines after the one that its frame gives.
 _LINES_OF_A_CALL = 8
 
+Line = Tuple[CodeType, int]
+
 
 class Place(NamedTuple):
     function: str | None = None
@@ -24,36 +26,46 @@ class Place(NamedTuple):
     doing: Doing | None = None  # None for the user's own Python, and libraries other than TensorFlow and Keras.
 
 
-def place_of(frame: FrameType | None, step_code: CodeType | None = None) -> Place:
+def stack_of(frame: FrameType | None) -> list[Line]:
+    """Innermost first. Frames go on changing, so this copies them as quickly as it can."""
+    stack = []
+    while frame is not None:
+        stack.append((frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    return stack
+
+
+def place_of(stack: list[Line], step_code: CodeType | None = None) -> Place:
     """The innermost of the user's lines. `step_code` is the function that holds `with tracer.step()`."""
-    is_ours = frame is not None and is_our_file(frame.f_code.co_filename)
-    users: list[FrameType] = []  # Innermost first.
+    is_ours = bool(stack) and is_our_file(stack[0][0].co_filename)
+    users: list[Line] = []
     inside: set[Doing | None] = set()  # What runs inside the first of them.
-    while frame is not None and frame.f_code.co_name != _HOOK_CALLER:
-        if _is_users(frame.f_code):
-            users.append(frame)
+    for code, line in stack:
+        if code.co_name == _HOOK_CALLER:
+            break
+        if _is_users(code):
+            users.append((code, line))
         else:
-            doing = tf_internals.doing_in(frame.f_code, frame.f_lineno)
+            doing = tf_internals.doing_in(code, line)
             if doing is Doing.TRACING:  # The user's code inside it runs only because it is being traced.
                 users.clear()
             if not users:
                 inside.add(doing)
-        frame = frame.f_back
     doing = Doing.PROFILING if is_ours else min(filter(None, inside), default=None)
     if not users:
         return Place(doing=doing)
-    codes = [frame.f_code for frame in users]
+    codes = [code for code, _ in users]
     if doing in (Doing.LAYERS, Doing.OPS) and step_code in codes[1:]:
         # An eager step is mended where the function that it calls is defined.
         called = codes[codes.index(step_code) - 1]
         return Place(called.co_name, f"{called.co_filename}:{called.co_firstlineno}", doing)
     named = next((code for code in codes if not code.co_name.endswith(("comp>", "genexpr>"))), codes[0])
-    return Place(named.co_name, _source(users[0]), doing)
+    return Place(named.co_name, _source(*users[0]), doing)
 
 
 def users_line() -> str | None:
     """On this thread."""
-    return place_of(sys._getframe()).source
+    return place_of(stack_of(sys._getframe())).source
 
 
 def is_called_from(folder: str) -> bool:
@@ -70,7 +82,7 @@ class Caller:
         frame: FrameType | None = sys._getframe()
         while frame is not None and not _is_users(frame.f_code):
             frame = frame.f_back
-        self.source = _source(frame) if frame else None
+        self.source = _source(frame.f_code, frame.f_lineno) if frame else None
         self.code = frame.f_code if frame else None
         self._file, self._first_line, self._line = (
             (frame.f_code.co_filename, frame.f_code.co_firstlineno, frame.f_lineno) if frame else ("", 0, 0)
@@ -90,8 +102,8 @@ class Caller:
         return "".join(linecache.getline(self._file, line).partition("#")[0] for line in lines)
 
 
-def _source(frame: FrameType) -> str:
-    return f"{frame.f_code.co_filename}:{frame.f_lineno or frame.f_code.co_firstlineno}"
+def _source(code: CodeType, line: int) -> str:
+    return f"{code.co_filename}:{line or code.co_firstlineno}"
 
 
 def _is_users(code: CodeType) -> bool:

@@ -51,19 +51,23 @@ class Lap:
 
 
 class Stopwatch:
-    """Setting `label` renames the time since the last switch. Only `add_sample` may come from another thread."""
+    """Setting `label` renames the time since the last switch. Only samples may come from another thread."""
 
     def __init__(self, now_secs: float) -> None:
         self.label = BETWEEN
         self.since_secs = now_secs
         self.lap = Lap()
         self._samples: dict[Place, float] = {}  # Since the last switch.
+        self._is_sampling = False
+        self._overtaken: tuple[Label, dict[Place, float]] | None = None  # A switch came while one was being added.
 
     def switch(self, label: Label, now_secs: float) -> Label:
         """Gives the label that it leaves."""
         previous = self.label
         self.lap.secs[previous] += now_secs - self.since_secs
-        if self._samples:
+        if self._is_sampling and self._overtaken is None:
+            self._overtaken, self._samples = (previous, self._samples), {}
+        elif self._samples:
             samples, self._samples = self._samples, {}
             self.lap.add_samples(previous, samples.copy())
         self.label, self.since_secs = label, now_secs
@@ -72,8 +76,15 @@ class Stopwatch:
     def end_lap(self, now_secs: float) -> Lap:
         self.switch(self.label, now_secs)
         lap, self.lap = self.lap, Lap()
+        if self._overtaken is not None:
+            (label, samples), self._overtaken = self._overtaken, None
+            lap.add_samples(label, samples.copy())
         return lap
 
-    def add_sample(self, place: Place, secs: float) -> None:
-        samples = self._samples
-        samples[place] = samples.get(place, 0) + secs
+    def start_sample(self) -> dict[Place, float]:
+        """Gives the samples to add to. They stay with the present label, even if that is left before `end_sample`."""
+        self._is_sampling = True
+        return self._samples
+
+    def end_sample(self) -> None:
+        self._is_sampling = False

@@ -27,7 +27,9 @@ class Loop:
         self.watch.switch(label, self.now_secs)
         self.now_secs += ms / 1000
         for place in samples:
-            self.watch.add_sample(place, ms / 1000 / len(samples))
+            seen = self.watch.start_sample()
+            seen[place] = seen.get(place, 0) + ms / 1000 / len(samples)
+            self.watch.end_sample()
 
     def step(self, ms, samples=(), trace_bytes=None, **keywords):
         self.spend(TRAIN, ms, samples)
@@ -50,6 +52,18 @@ def test_the_start_up_ends_with_the_first_step_and_the_loop_with_the_last():
         ("steps", 10, 100_000),
         ("hook", 10, 20_000),
     ]
+
+
+def test_a_sample_stays_with_its_label_though_training_moves_on_while_it_is_read():
+    loop = Loop()
+    loop.step(10)
+    loop.spend(BETWEEN, 400)
+    seen = loop.watch.start_sample()
+    loop.spend(TRAIN, 5)
+    seen[LOAD] = 0.4
+    loop.watch.end_sample()
+    loop.step(5)
+    assert loop.ms_by_part() == {("python", "load"): 400, ("steps", "train"): 10}
 
 
 def test_samples_share_out_measured_time_by_function_and_name_the_heaviest_line():
