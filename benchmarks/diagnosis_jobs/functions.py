@@ -86,7 +86,7 @@ def function_weights_as_json(trial):
 @job("input_bound", HAS_TF2)
 def function_input_outside_step(trial):
     def download(batch):
-        time.sleep(0.006)
+        time.sleep(0.008)
         return batch
 
     def fetch(batch, answers):
