@@ -39,6 +39,7 @@ def download(images):
     return images
 
 
+@tf.autograph.experimental.do_not_convert()  # TensorFlow 1.15 would rewrite its loop, which then takes minutes.
 def threshold(images, is_vectorised):
     if is_vectorised:
         return (images > 0.25).astype(np.float32)
