@@ -83,7 +83,9 @@ def _is_told_by_log(job: Job, share_of_loop: float) -> bool:
 
 @rule
 def input_bound(facts: Facts) -> Iterator[Diagnosis]:
-    means_us = {at: ordinary_run_us(job.log) for job in facts.jobs for at in job.traces_of_step()}
+    means_us: dict[int, float | None] = {}
+    for job in facts.jobs:
+        means_us.update(dict.fromkeys(job.traces_of_step(), ordinary_run_us(job.log)))
     steps = [_as_untraced(step, means_us.get(at)) for at, step in enumerate(facts.symptoms)]
     bursty = _bursty_shares(steps)
     # A step with no time is not judged.
